@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := pipeline components models schemas
+
+# TFX 1.21 has wheels only for glibc 2.39 and up.
+STACK ?= $(shell $(PYTHON) -c 'import platform; _, v = platform.libc_ver(); \
+	print("1.21" if tuple(map(int, (v or "0").split(".")[:2])) >= (2, 39) else "1.16")')
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --config-settings editable_mode=strict
+
+.PHONY: setup demo test lint benchmark
+
+setup: .venv/linked
+
+demo: setup
+	$(BIN)/intentrec demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(SOURCE)
+
+benchmark: setup
+	$(BIN)/python -m benchmarks "$(DATA)" "$(or $(WORK),build/benchmarks)"
+
+# uv, since pip holds TFX 1.16 to Python 3.10. Bytecode cuts TFX's import from 28 s to 9 s.
+.venv/installed: setup.py constraints/tfx-$(STACK).txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+	$(INSTALL) --compile-bytecode --constraint constraints/tfx-$(STACK).txt --editable '.[dev]'
+	touch $@
+
+# A strict editable install links file by file, so a new file needs another.
+.venv/linked: .venv/installed $(shell find $(SOURCE) -type d -not -name __pycache__)
+	$(INSTALL) --no-deps --reinstall --editable .
+	touch $@

@@ -1,0 +1,103 @@
+"""The event table: files of whole users, each sorted by user and time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.components import files
+from intentrec.schemas.events import is_impression
+
+
+def bucket_path(folder: str, bucket: int) -> str:
+    return files.join(folder, "buckets", f"{bucket:05d}.arrow")
+
+
+def hash_text(values: pa.Array) -> np.ndarray:
+    """A non-negative int64 for each string, the same on every machine."""
+    hashes = pd.util.hash_array(values.to_numpy(zero_copy_only=False), categorize=False)
+    return (hashes >> np.uint64(1)).astype(np.int64)
+
+
+def encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
+    """Dictionary-encodes text, so that the codes sort as the text does."""
+    encoded = pa.concat_arrays([pa.array([], column.type), *column.chunks]).dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.arange(len(order))
+    return pa.DictionaryArray.from_arrays(
+        ranks[encoded.indices.to_numpy()], encoded.dictionary.take(order)
+    )
+
+
+def run_starts(*keys: np.ndarray) -> np.ndarray:
+    """True for each row that differs from the row before it in any key."""
+    starts = np.ones(len(keys[0]), bool)
+    starts[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return starts
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """One file of the event table, as arrays with one value per event."""
+
+    table: pa.Table
+
+    @classmethod
+    def read(cls, folder: str, bucket: int) -> "Bucket":
+        return cls(files.read_table(bucket_path(folder, bucket)))
+
+    def where(self, keep: np.ndarray) -> "Bucket":
+        return Bucket(self.table.filter(keep))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def column(self, name: str) -> pa.Array:
+        chunks = self.table[name].chunks
+        return chunks[0] if chunks else pa.array([], self.table[name].type)
+
+    def codes(self, name: str) -> np.ndarray:
+        return self.column(name).indices.to_numpy()
+
+    def names(self, name: str) -> pa.Array:
+        """The text that the codes stand for. After `where`, some of it may be unused."""
+        return self.column(name).dictionary
+
+    def text(self, name: str, rows: np.ndarray) -> pa.Array:
+        return self.names(name).take(self.codes(name)[rows])
+
+    def indices_in(self, name: str, vocabulary: pa.Array) -> np.ndarray:
+        """Each event's position in `vocabulary` plus one, or 0 where it is not in it."""
+        found = pc.index_in(self.names(name), vocabulary).fill_null(-1).to_numpy()
+        return found[self.codes(name)] + 1
+
+    @cached_property
+    def user(self) -> np.ndarray:
+        return self.codes("user_id").astype(np.int64)
+
+    @cached_property
+    def user_hash(self) -> np.ndarray:
+        return self.column("user_hash").to_numpy()
+
+    @cached_property
+    def time(self) -> np.ndarray:
+        return self.column("timestamp").to_numpy()
+
+    @cached_property
+    def item(self) -> np.ndarray:
+        """The item's code, or -1 for an event with no item."""
+        codes = self.codes("item_id")
+        return np.where(pc.binary_length(self.names("item_id")).to_numpy()[codes] > 0, codes, -1)
+
+    @cached_property
+    def reward(self) -> np.ndarray:
+        return self.column("reward").to_numpy()
+
+    @cached_property
+    def is_impression(self) -> np.ndarray:
+        names = self.names("event_type").to_pylist()
+        return np.array(list(map(is_impression, names)), bool)[self.codes("event_type")]

@@ -1,0 +1,45 @@
+"""Finds the files of a log."""
+
+import glob
+import os
+import re
+
+from apache_beam.io.filesystems import FileSystems
+
+from intentrec.components import files
+from intentrec.components.logs.formats import FORMATS, format_of
+from intentrec.schemas.errors import InputError
+
+
+def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
+    """The log files that a file, folder or glob names, but for paths that start with `leave_out`."""
+    is_local = FileSystems.get_scheme(source) is None
+    if is_local:
+        source = os.path.abspath(source)
+    if is_local and os.path.isfile(source):
+        found = [source]
+    else:
+        is_glob = glob.has_magic(source) and not files.exists(source)
+        # Markers and unfinished output start with _ or . below the folder that the user named.
+        named = len(os.path.dirname(re.split(r"[*?[]", source)[0])) if is_glob else len(source)
+        pattern = source if is_glob else glob.escape(source)
+        matches = FileSystems.match([pattern, files.join(pattern, "**")])
+        found = [
+            entry.path
+            for match in matches
+            for entry in match.metadata_list
+            if not re.search(r"/[._]", entry.path[max(named - 1, 0) :])
+            and not entry.path.startswith(leave_out)
+        ]
+    if not found:
+        raise InputError(f"there is no log at {source}")
+    logs = sorted({path for path in found if format_of(path)})
+    packed = [
+        path for path in found if re.search(r"(?i)\.(zip|zst|bz2|xz|lz4|snappy|xlsx?)$", path)
+    ]
+    if packed or not logs:
+        endings = ", ".join(FORMATS)
+        raise InputError(
+            f"{(packed or found)[0]}: a log file's name must end in one of {endings}, or that and .gz"
+        )
+    return logs

@@ -1,0 +1,76 @@
+"""Parses one log file into typed parts."""
+
+import json
+from collections import Counter
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.components import files
+from intentrec.components.logs.formats import read_chunks
+from intentrec.components.logs.rewards import check_type_count
+from intentrec.components.logs.rows import type_rows
+from intentrec.schemas.config import Config
+
+
+class ParsedFile(TypedDict):
+    parts: list[tuple[str, int]]  # Each part's path and number of rows.
+    fingerprint: int  # Equal for files with the same events, in any order or format.
+    columns: list[str]
+    rows_with_item: dict[str, int]  # For every event type.
+    rejected: dict[str, int]  # By reason.
+    examples: dict[str, str]  # A rejected row for each reason.
+
+
+def parse_file(task: tuple[int, str], config: Config, parts: str, rejects: str) -> ParsedFile:
+    number, path = task
+    parsed = ParsedFile(
+        parts=[],
+        fingerprint=0,
+        columns=[],
+        rows_with_item=Counter(),
+        rejected=Counter(),
+        examples={},
+    )
+    with read_chunks(path, config) as chunks:
+        for index, chunk in enumerate(chunks):
+            table, rejected = type_rows(chunk, config)
+            parsed["columns"] = sorted({*parsed["columns"], *chunk.columns})
+            if len(table):
+                _add_part(parsed, table, files.join(parts, f"{number}-{index}.arrow"))
+            if rejected:
+                _set_aside(parsed, rejected, path, files.join(rejects, f"{number}-{index}.jsonl"))
+    return parsed
+
+
+def _add_part(parsed: ParsedFile, table: pa.Table, path: str) -> None:
+    files.write_table(path, table)
+    parsed["parts"].append((path, len(table)))
+    parsed["fingerprint"] = (parsed["fingerprint"] + _fingerprint(table)) % 2**64
+    types = table["event_type"].chunk(0).dictionary_encode()
+    check_type_count(len(types.dictionary))
+    has_item = pc.binary_length(table["item_id"]).to_numpy() > 0
+    counts = np.bincount(types.indices.to_numpy(), has_item)
+    for name, count in zip(types.dictionary.to_pylist(), counts, strict=True):
+        parsed["rows_with_item"][name] += int(count)
+
+
+def _fingerprint(table: pa.Table) -> int:
+    rows = np.zeros(len(table), np.uint64)
+    for column in table.columns:
+        distinct = column.chunk(0).dictionary_encode()
+        hashes = pd.util.hash_array(distinct.dictionary.to_numpy(False), categorize=False)
+        rows = pd.util.hash_array(rows) + hashes[distinct.indices.to_numpy()]
+    return int(pd.util.hash_array(rows).sum())
+
+
+def _set_aside(parsed: ParsedFile, rejected: list[tuple[str, str]], source: str, path: str) -> None:
+    lines = []
+    for reason, row in rejected:
+        parsed["rejected"][reason] += 1
+        parsed["examples"].setdefault(reason, f"{source}: {row[:200]!r}")
+        lines.append(json.dumps({"file": source, "reason": reason, "row": row}) + "\n")
+    files.write_text(path, "".join(lines))

@@ -1,0 +1,45 @@
+"""Settles what each type of event earns."""
+
+import json
+
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import MAX_EVENT_TYPES, is_impression
+
+
+def check_type_count(count: int) -> None:
+    if count > MAX_EVENT_TYPES:
+        raise InputError(
+            f"the log has more than {MAX_EVENT_TYPES} event types. "
+            "Check that columns.event_type names the right column."
+        )
+
+
+def settle_rewards(
+    rewards: dict[str, float] | None, rows_with_item: dict[str, int], has_column: bool
+) -> dict[str, float]:
+    """`rows_with_item` has an entry for every event type in the log."""
+    check_type_count(len(rows_with_item))
+    if not any(rows_with_item.values()):
+        raise InputError("no row of the log has an item_id")
+    if rewards is not None:
+        unknown = sorted(set(rewards) - set(rows_with_item))
+        if unknown:
+            raise InputError(
+                f"rewards names {unknown}, but the log's event types are {sorted(rows_with_item)}"
+            )
+        return rewards
+    if has_column:
+        return {}
+    choices = sorted(
+        name for name, rows in rows_with_item.items() if rows and not is_impression(name)
+    )
+    if not choices:
+        raise InputError("every row with an item is an impression, so nothing earns a reward")
+    if len(choices) > 1:
+        lines = [f"  {json.dumps(name)}: 1  # {rows_with_item[name]:,} rows" for name in choices]
+        raise InputError(
+            "the log has several event types, and one may be a refund or a dislike. "
+            "Edit this map, then put it in your config or give it as --set rewards.TYPE=N:\n\n"
+            + "\n".join(["rewards:", *lines])
+        )
+    return {choices[0]: 1.0}

@@ -1,0 +1,117 @@
+"""Cuts users' timelines into training examples, as `schemas.features` lays them out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from intentrec.components.event_table import Bucket, run_starts
+from intentrec.models.behaviour import Activity
+from intentrec.schemas import features
+from intentrec.schemas.config import BehaviourConfig
+from intentrec.schemas.events import context_field
+
+_EVENTS_PER_BATCH = 1_000_000
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the ranges end to end, and the offsets at which each begins and the last one ends."""
+    offsets = np.append(0, np.cumsum(stops - starts))
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
+
+
+def lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
+
+def run_firsts(starts: np.ndarray) -> np.ndarray:
+    """For each row, the first row of its run."""
+    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
+
+
+@dataclass(frozen=True)
+class Timelines:
+    """A bucket's events before `stop`, with the return of each action."""
+
+    bucket: Bucket
+    returns: np.ndarray
+    stop: int
+    event_types: list[str]
+    context: list[str]
+    settings: BehaviourConfig
+
+    def examples(self, wanted: np.ndarray) -> Iterator[pa.RecordBatch]:
+        """Examples whose actions are the `wanted` events that have a positive return."""
+        bucket = self.bucket
+        actions = np.flatnonzero(wanted & (self.returns > 0))
+        if not len(actions):
+            return
+        is_new_moment = run_starts(bucket.user, bucket.time)
+        stretch = _number_stretches(bucket.user, is_new_moment, actions)
+        bounds = np.append(np.flatnonzero(run_starts(stretch)), len(actions))
+        first, last = actions[bounds[:-1]], actions[bounds[1:] - 1]
+        user_first, moment_first = run_firsts(run_starts(bucket.user)), run_firsts(is_new_moment)
+        # Only a moment that is too large for one stretch loses some of its history.
+        history_stop = np.maximum(moment_first[first], first - features.STRETCH_EVENTS)
+        start = np.maximum(user_first[first], history_stop - self.settings.history)
+
+        moments = actions[run_starts(stretch, moment_first[actions])]
+        moment_bounds = np.append(np.searchsorted(moments, first), len(moments))
+        x, y, y_known = self._behaviour(moments)
+        returns = np.where(wanted, self.returns, 0).astype(np.float32)
+
+        batch_of = np.cumsum(last + 1 - start) // _EVENTS_PER_BATCH
+        for some in np.split(np.arange(len(first)), np.flatnonzero(run_starts(batch_of))[1:]):
+            rows, offsets = ranges(start[some], last[some] + 1)
+            is_own = rows >= np.repeat(first[some], np.diff(offsets))
+            chosen, by_moment = ranges(moment_bounds[some], moment_bounds[some + 1])
+            each = np.arange(len(some) + 1)
+            columns = {
+                features.ITEM_IDS: lists(offsets, self._bytes("item_id", rows)),
+                features.EVENT_TYPES: lists(offsets, self._bytes("event_type", rows)),
+                features.TIMESTAMPS: lists(offsets, bucket.time[rows]),
+                features.RETURNS: lists(offsets, returns[rows] * is_own),
+                features.MOMENT_TIMES: lists(by_moment, bucket.time[moments[chosen]]),
+                features.X: lists(by_moment * x.shape[1], x[chosen].ravel()),
+                features.Y: lists(by_moment * y.shape[1], y[chosen].ravel()),
+                features.Y_KNOWN: lists(by_moment, y_known[chosen]),
+                features.LENGTH: lists(each, np.diff(offsets)),
+                features.MOMENTS: lists(each, np.diff(by_moment)),
+                features.NEWEST: lists(each, bucket.time[last[some]]),
+            }
+            for field in map(context_field, self.context):
+                columns[field] = lists(by_moment, self._bytes(field, moments[chosen]))
+            yield pa.RecordBatch.from_pydict(columns)
+
+    def _bytes(self, name: str, rows: np.ndarray) -> pa.Array:
+        return self.bucket.text(name, rows).view(pa.binary())
+
+    def _behaviour(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        # Counting needs whole users, and no others.
+        is_needed = np.isin(self.bucket.user, self.bucket.user[moments])
+        bucket = self.bucket.where(is_needed)
+        kind = bucket.indices_in("event_type", pa.array(self.event_types, pa.string()))
+        events = map(tf.constant, (bucket.user, bucket.time, bucket.item, kind))
+        activity = Activity(*events, len(self.event_types), self.settings)
+        user, time = self.bucket.user[moments], self.bucket.time[moments]
+        y_known = time + activity.window <= self.stop
+        y = activity.future(user, time).numpy() * y_known[:, None]
+        return activity.past(user, time).numpy(), y, y_known.astype(np.int64)
+
+
+def _number_stretches(
+    user: np.ndarray, is_new_moment: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    """Numbers each action's stretch. Counting back from a user's last action keeps the newest full."""
+
+    def back_from_last(position: np.ndarray, group_starts: np.ndarray) -> np.ndarray:
+        group = np.cumsum(group_starts) - 1
+        return position[np.append(group_starts[1:], True)][group] - position
+
+    starts = run_starts(user[actions])
+    moment = np.cumsum(is_new_moment)[actions]
+    starts |= run_starts(back_from_last(moment, starts) // features.STRETCH_MOMENTS)
+    starts |= run_starts(back_from_last(actions, starts) // features.STRETCH_EVENTS)
+    return np.cumsum(starts)

@@ -1,0 +1,48 @@
+"""A moving average of the weights, which scores better than the weights of any one step."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import tensorflow as tf
+
+_WEIGHTS_PER_STEP = 500_000  # Averaged per step at most, however large the catalogue.
+
+
+class MovingAverage:
+    """Over about the last `horizon` steps."""
+
+    def __init__(self, weights: Sequence[tf.Variable], horizon: float) -> None:
+        self._weights = list(weights)
+        self._means = [weight.numpy() for weight in weights]
+        self._interval = max(sum(map(np.size, self._means)) // _WEIGHTS_PER_STEP, 4)
+        self._horizon, self._steps, self._waiting = horizon, 0, 0
+
+    def step(self) -> None:
+        self._waiting += 1
+        if self._waiting == self._interval:
+            self._update()
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        """The variables hold the average meanwhile."""
+        current = [weight.numpy() for weight in self._weights]
+        self.assign()
+        yield
+        for weight, value in zip(self._weights, current, strict=True):
+            weight.assign(value)
+
+    def assign(self) -> None:
+        self._update()
+        for weight, mean in zip(self._weights, self._means, strict=True):
+            weight.assign(mean)
+
+    def _update(self) -> None:
+        if not self._waiting:
+            return
+        self._steps += self._waiting
+        # Early on the horizon is shorter, so that the initial weights are soon forgotten.
+        share = min(self._waiting / min(self._horizon, self._steps / 3), 1)
+        for weight, mean in zip(self._weights, self._means, strict=True):
+            mean += share * (weight.numpy() - mean)
+        self._waiting = 0

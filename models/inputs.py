@@ -1,0 +1,144 @@
+"""From raw ids and times to what the policy reads. Training and serving share all of it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from intentrec.models.history import (
+    NEVER,
+    NO_ITEM,
+    Events,
+    History,
+    earlier,
+    log_count,
+    log_seconds,
+    phase,
+    pick,
+)
+from intentrec.models.neighbours import Neighbours, Votes
+from intentrec.models.repeats import Repeats, describe_repeats
+from intentrec.schemas.catalog import UNKNOWN, Catalog
+from intentrec.schemas.config import ModelConfig
+from intentrec.schemas.events import DAY_MS, is_impression
+from intentrec.schemas.features import STRETCH_MOMENTS
+
+ENCODED_MOMENTS = STRETCH_MOMENTS + 8  # So that even a stretch's first request has a run-up.
+
+
+class Steps(NamedTuple):
+    """The newest moments of each history, for the sequence encoder. S is at most ENCODED_MOMENTS."""
+
+    of_event: tf.Tensor  # int32 [B, T]: each event's place in the flattened [B, S], or -1.
+    scale: tf.Tensor  # float [B, S, 1]: turns the sum of a moment's vectors into their pool.
+    timing: tf.Tensor  # float [B, S, 2]: the pause before the moment, and its size.
+    row: tf.Tensor  # int32 [N]: each request's history.
+    seen: tf.Tensor  # int32 [N]: how many steps it has seen.
+
+
+class Inputs(NamedTuple):
+    item: tf.Tensor  # int32 [B, T]
+    kind: tf.Tensor  # int32 [B, T]
+    asked: tf.Tensor  # bool [B, Q]
+    steps: Steps
+    repeats: Repeats
+    votes: Votes
+    clock: tf.Tensor  # float [N, 4]: the hour and the weekday.
+    situation: tf.Tensor  # float [N, F]: the history's size and age, and the age of the counts.
+    context: tf.Tensor  # int32 [N, context columns]
+    x: tf.Tensor  # float [N, X]
+
+
+def _vocabulary(names: Sequence[str]) -> tf.lookup.StaticHashTable:
+    indices = np.arange(1, len(names) + 1, dtype=np.int32)
+    entries = tf.lookup.KeyValueTensorInitializer(tf.constant(names, tf.string), indices)
+    return tf.lookup.StaticHashTable(entries, UNKNOWN)
+
+
+class Reader:
+    """Holds the catalogue's tables, and has no weights."""
+
+    def __init__(self, catalog: Catalog, settings: ModelConfig, serving: bool = False) -> None:
+        self._without = settings.without
+        self._items, self._types = _vocabulary(catalog.items), _vocabulary(catalog.event_types)
+        self._contexts = [_vocabulary(values) for values in catalog.contexts.values()]
+        self.tables = [self._items, self._types, *self._contexts]
+        self._item_count = len(catalog.items)
+        self.has_types = catalog.event_types != [""]
+        rewards = np.array([0, *catalog.type_rewards], np.float32)
+        self._type_reward = tf.constant(rewards / max(rewards.max(), 1e-30))
+        self._is_visit = tf.constant([True, *(not is_impression(t) for t in catalog.event_types)])
+        self.ticks = tf.constant(catalog.ticks, tf.int64)
+        self._neighbours = Neighbours(catalog, newest_only=serving)
+
+    def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
+        """Each is [B, T], oldest first, padded on the right with the time 0."""
+        is_event = timestamps > 0
+        item = self._items.lookup(item_ids)
+        is_new = (item == UNKNOWN) & (item_ids != "") & is_event
+        new_keys = self._item_count + 1 + tf.unique(tf.boolean_mask(item_ids, is_new)).idx
+        key = tf.where(is_event & (item != UNKNOWN), item, NO_ITEM)
+        return Events(
+            item=item,
+            key=tf.tensor_scatter_nd_update(key, tf.where(is_new), new_keys),
+            kind=self._types.lookup(event_types) if self.has_types else tf.ones_like(item),
+            time=tf.where(is_event, timestamps, NEVER),
+        )
+
+    def history(self, events: Events, asked_at: tf.Tensor) -> History:
+        return History(events, asked_at, scores_repeats="repeats" not in self._without)
+
+    def inputs(
+        self, history: History, tick: tf.Tensor, context: Sequence[tf.Tensor], x: tf.Tensor
+    ) -> Inputs:
+        """Each request may use what the catalogue counted before its `tick`, int32 [N]."""
+        events, time = history.events, history.time
+        repeats = describe_repeats(history, tf.gather(self._type_reward, events.kind))
+        may_vote = tf.gather(self._is_visit, events.kind) & ("neighbours" not in self._without)
+        has_history = tf.cast(history.seen > 0, tf.float32)
+        newest = pick(events.time, history.row, tf.maximum(history.seen - 1, 0))
+        situation = [
+            has_history,
+            has_history * log_seconds(time - newest),
+            log_count(history.seen),
+            log_count(history.moments_seen),
+            log_seconds(time - tf.gather(self.ticks, tf.maximum(tick - 1, 0))),
+        ]
+        indices = [
+            table.lookup(values) for table, values in zip(self._contexts, context, strict=True)
+        ]
+        return Inputs(
+            item=events.item,
+            kind=events.kind,
+            asked=history.asked,
+            steps=_steps(history),
+            repeats=repeats,
+            votes=self._neighbours.votes(history, repeats, may_vote, tick),
+            clock=tf.stack(phase(time, DAY_MS) + phase(time, 7 * DAY_MS), 1),
+            situation=tf.stack(situation, 1),
+            context=tf.stack(indices, 1) if indices else tf.zeros([tf.size(time), 0], tf.int32),
+            x=x,
+        )
+
+
+def _steps(history: History) -> Steps:
+    time = history.events.time
+    newest = tf.reduce_max(history.moments_seen_by_row, 1, keepdims=True)
+    skipped = tf.maximum(newest - ENCODED_MOMENTS, 0)
+    rows, steps = tf.shape(time)[0], tf.maximum(tf.reduce_max(newest - skipped), 1)
+    is_encoded = (history.moment > skipped) & (history.moment <= newest)
+    place = tf.range(rows)[:, None] * steps + history.moment - skipped - 1
+    place = tf.where(is_encoded, place, -1)
+    pause = tf.where(history.position > 0, log_seconds(time - earlier(time)), 4.0)
+    sums = tf.math.unsorted_segment_sum(
+        tf.stack([pause, tf.ones_like(pause)], 2), place, rows * steps
+    )
+    pause, size = tf.split(tf.reshape(sums, [rows, steps, 2]), 2, 2)
+    return Steps(
+        of_event=place,
+        scale=tf.maximum(size, 1) ** -0.75,
+        timing=tf.concat([pause, log_count(size - 1)], 2),
+        row=history.row,
+        seen=tf.maximum(history.moments_seen - tf.gather(skipped[:, 0], history.row), 0),
+    )

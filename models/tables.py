@@ -1,0 +1,31 @@
+"""Weights whose rows have names, so that they can follow those names into a later vocabulary."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+import tf_keras as keras
+
+
+class Table(keras.layers.Layer):
+    """A matrix with one row per name. A step updates only the rows it read, if `sparse`."""
+
+    def __init__(
+        self, names: Sequence[str], width: int, limit: float, sparse: bool = False
+    ) -> None:
+        super().__init__()
+        self.sparse = sparse
+        self._names = lambda: names  # Keras would walk a list of a million names on every step.
+        initializer = keras.initializers.RandomUniform(-limit, limit)
+        self.rows = self.add_weight("rows", (len(names), width), initializer=initializer)
+
+    @classmethod
+    def embedding(cls, vocabulary: Sequence[str], width: int, sparse: bool = False) -> "Table":
+        """Has a first row for the unknown."""
+        return cls(["unknown", *(f"={name}" for name in vocabulary)], width, 0.03, sparse)
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self._names()
+
+    def call(self, indices: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.rows, indices)

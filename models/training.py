@@ -1,0 +1,168 @@
+"""The training loops: one that stops early on held-out events, and one of a set length."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+
+from intentrec.models.averaging import MovingAverage
+from intentrec.models.batches import Batch, BatchMaker
+from intentrec.models.checkpoint import Checkpoint
+from intentrec.models.feed import RAW_BATCH, Feed
+from intentrec.models.policy import Policy
+from intentrec.models.reinforce import Reinforce
+from intentrec.models.tables import Table
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.split import TICKS
+
+_STEPS_PER_PASS = 60  # A small log gets smaller batches, so that a pass has this many steps.
+_SMALLEST_BATCH = 64
+_STEPS_PER_CHECK = (20, 400)  # A pass, within these bounds.
+_LEAST_GAIN = 0.01  # In nats. A check that gains less is not worth its time.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    steps: int  # Up to the weights that were kept.
+    stopped_by: str
+    kl: float
+
+
+def _densify(pairs: Iterable[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
+    return [(tf.convert_to_tensor(gradient), weight) for gradient, weight in pairs]
+
+
+class Training:
+    """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick."""
+
+    def __init__(
+        self, catalog: Catalog, config: Config, paths: Sequence[str], recency: np.ndarray
+    ) -> None:
+        keras.utils.set_random_seed(config.seed)
+        self._settings, self._ticks = config.training, catalog.ticks
+        feed = Feed(paths, catalog.ticks, recency)
+        batch_size = min(
+            max(feed.requests_per_pass // _STEPS_PER_PASS, _SMALLEST_BATCH),
+            self._settings.batch_size,
+        )
+        self.steps_per_pass = math.ceil(feed.requests_per_pass / batch_size)
+        self.batches = BatchMaker(catalog, recency, config.model)
+        self._prepare = tf.function(self.batches, input_signature=RAW_BATCH, autograph=False)
+        raw = feed.endless(int(batch_size), np.random.default_rng(config.seed))
+        self._stream = self._prefetched(
+            tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH)
+        )
+
+        self.policy = Policy(catalog, config.model)
+        self._model = Reinforce(self.policy)
+        self._model.compute_loss(
+            next(self._stream)
+        )  # Creates the weights, so a step is traced once.
+        self.checkpoint = self._add_optimizers()
+        self.step, self._test_step = (
+            tf.function(step, input_signature=[self._stream.element_spec], autograph=False)
+            for step in (self._model.train_step, self._model.test_step)
+        )
+
+    def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
+        """Trains until L_rec on `held_out` stops falling, and keeps the best weights."""
+        deadline = time.monotonic() + seconds
+        feed = Feed(held_out, self._ticks, np.ones(TICKS))
+        if not feed.requests_per_pass:
+            return self.run(self.steps_per_pass * min(self._settings.max_passes, 3), seconds, logs)
+        batches = [self._prepare(*raw) for raw in feed.one_pass(1024, np.random.default_rng(0))]
+        per_check = int(np.clip(self.steps_per_pass, *_STEPS_PER_CHECK))
+        average = MovingAverage(self.policy.trainable_weights, per_check)
+        # A check that covers only part of a pass says less.
+        patience = 1 if per_check >= self.steps_per_pass else 2
+        writer = tf.summary.create_file_writer(logs)
+        best_loss, best, steps, idle_checks, stopped_by = math.inf, None, 0, 0, ""
+        while not stopped_by:
+            taken, figures = self._take_steps(per_check, average, deadline)
+            steps += taken
+            with average.in_place():
+                loss = self._validation_loss(batches)
+                idle_checks = 0 if loss < best_loss - _LEAST_GAIN else idle_checks + 1
+                if best is None or loss < best_loss:
+                    best_loss, best = loss, (self.checkpoint.values(), steps, figures["kl"])
+            _report(writer, steps, {**figures, "validation_loss": loss})
+            if idle_checks >= patience and steps >= self.steps_per_pass:
+                stopped_by = "validation"
+            elif steps >= self._settings.max_passes * self.steps_per_pass:
+                stopped_by = "training.max_passes"
+            elif time.monotonic() >= deadline:
+                stopped_by = "training.max_seconds"
+        writer.close()
+        assert best is not None
+        self.checkpoint.assign(best[0])
+        return Outcome(best[1], stopped_by, best[2])
+
+    def run(self, steps: int, seconds: float, logs: str) -> Outcome:
+        """Takes `steps` steps, and keeps the average of the later ones."""
+        average = MovingAverage(self.policy.trainable_weights, steps)
+        taken, figures = self._take_steps(steps, average, time.monotonic() + seconds)
+        average.assign()
+        writer = tf.summary.create_file_writer(logs)
+        _report(writer, taken, figures)
+        writer.close()
+        return Outcome(taken, "plan" if taken == steps else "training.max_seconds", figures["kl"])
+
+    def _take_steps(
+        self, most: int, average: MovingAverage, deadline: float
+    ) -> tuple[int, dict[str, float]]:
+        """Always takes one at least."""
+        self._model.reset_metrics()
+        taken = 0
+        while not taken or (taken < most and time.monotonic() < deadline):
+            self.step(next(self._stream))
+            average.step()
+            taken += 1
+        return taken, {name: float(mean.result()) for name, mean in self._model.means.items()}
+
+    def _validation_loss(self, batches: Sequence[Batch]) -> float:
+        self._model.reset_metrics()
+        for batch in batches:
+            self._test_step(batch)
+        return float(self._model.means["policy_loss"].result())
+
+    def _prefetched(self, raw: tf.data.Dataset) -> Iterator[Batch]:
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        options.experimental_optimization.apply_default_optimizations = False
+        return iter(raw.map(self._prepare).prefetch(2).with_options(options))
+
+    def _add_optimizers(self) -> Checkpoint:
+        """Adagrad touches only the rows that a step read, so its cost is the same for any catalogue."""
+        legacy = keras.optimizers.legacy
+        dense = legacy.Adam(
+            self._settings.learning_rate, beta_2=0.99, gradient_transformers=[_densify]
+        )
+        sparse = legacy.Adagrad(self._settings.embedding_learning_rate, 1e-5, epsilon=1e-12)
+        tables = {t.rows.ref() for t in self.policy.submodules if isinstance(t, Table) and t.sparse}
+        weights = self.policy.trainable_weights
+        owners = [sparse if weight.ref() in tables else dense for weight in weights]
+        groups = []
+        for optimizer in (dense, sparse):
+            own = [
+                weight for weight, owner in zip(weights, owners, strict=True) if owner is optimizer
+            ]
+            optimizer._create_all_weights(own)
+            groups.append((optimizer, own.copy))
+        self._model.optimizer = tfrs.experimental.optimizers.CompositeOptimizer(groups)
+        return Checkpoint(self.policy, [dense, sparse], owners)
+
+
+def _report(writer: tf.summary.SummaryWriter, step: int, figures: dict[str, float]) -> None:
+    _log.info("step %d: %s", step, {name: round(value, 4) for name, value in figures.items()})
+    with writer.as_default(step):
+        for name, value in figures.items():
+            tf.summary.scalar(name, value)

@@ -1,0 +1,1 @@
+"""The graph of a round, its local runner, the command line and the simulator."""

@@ -1,0 +1,55 @@
+"""What is known about the items at one time, as plain arrays."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import IO
+
+import numpy as np
+
+UNKNOWN = 0  # In every vocabulary, the name at position i has the index i + 1.
+NEIGHBOUR_OFFSETS = (1, 2, -1, -2)
+LINK_KINDS = 16  # Eight sizes of time gap, each with a rewarded neighbour or not.
+
+
+@dataclass(frozen=True)
+class Catalog:
+    items: list[str]
+    categories: list[str]
+    event_types: list[str]
+    type_rewards: list[float]  # The mean reward of each event type.
+    contexts: dict[str, list[str]]
+    ticks: np.ndarray  # As in `Period`.
+    fresh_since: int  # The time from which the Trainer was not given the events to learn.
+
+    # Item i's categories are category_indices[category_starts[i] : category_starts[i + 1]].
+    category_starts: np.ndarray
+    category_indices: np.ndarray
+
+    # One row for each item and tick with an event, sorted by item and then by tick.
+    count_item: np.ndarray
+    count_tick: np.ndarray
+    count_events: np.ndarray
+    count_rewards: np.ndarray
+
+    # One row for each visit to an item, sorted likewise. The other arrays have a column for each
+    # of NEIGHBOUR_OFFSETS, which describes the item that the same user visited that much later.
+    visit_item: np.ndarray
+    visit_tick: np.ndarray
+    neighbour_item: np.ndarray
+    neighbour_tick: np.ndarray
+    neighbour_link: np.ndarray
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """Sums one value per count row into one per item index, UNKNOWN included."""
+        return np.bincount(self.count_item, values, minlength=len(self.items) + 1)
+
+    def save(self, file: IO[bytes]) -> None:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        names = json.dumps({name: value for name, value in values.items() if name not in arrays})
+        np.savez(file, names=np.frombuffer(names.encode(), np.uint8), **arrays)
+
+    @classmethod
+    def load(cls, file: IO[bytes]) -> "Catalog":
+        arrays = dict(np.load(file))
+        return cls(**json.loads(arrays.pop("names").tobytes()), **arrays)

@@ -1,0 +1,187 @@
+"""The settings of a round, and how they are read from YAML and from the command line."""
+
+import difflib
+import os
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import DEFAULT_CONTEXT, OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class DataConfig(Section):
+    context: list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]] | None = None
+    time_format: str | None = None
+    time_unit: TimeUnit | None = None
+    max_rejected_share: Annotated[float, Field(ge=0, le=1)] = 0.2
+
+
+class SplitConfig(Section):
+    test_share: Annotated[float, Field(gt=0, le=0.4)] = 0.1
+    cutoff: datetime | None = None
+
+
+class BehaviourConfig(Section):
+    window_minutes: Minutes = 15
+    session_gap_minutes: Minutes = 30
+    outcome_minutes: Minutes = 30
+    horizon_minutes: Minutes = 240
+    discount: Share = 0.1
+    history: Annotated[int, Field(ge=1, le=10_000)] = 500
+
+
+class ModelConfig(Section):
+    kind: Literal["intent"] = "intent"
+    intent: Literal["gaussian", "raw", "none"] = "gaussian"
+    encoder: Literal["gru", "attention"] = "gru"
+    width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64
+    dropout: Share = 0.3
+    elbo_weight: PositiveFloat = 0.1
+    without: list[Literal["categories", "trends", "repeats", "neighbours"]] = []
+
+
+class TrainingConfig(Section):
+    max_seconds: PositiveFloat | None = None
+    max_passes: PositiveInt = 30
+    batch_size: PositiveInt = 1024
+    learning_rate: PositiveFloat = 0.005
+    embedding_learning_rate: PositiveFloat = 0.05
+
+
+class ServingConfig(Section):
+    k: Annotated[int, Field(ge=1, le=10_000)] = 100
+    unseen_share: Share = 0.1
+
+
+class GateConfig(Section):
+    enabled: bool = True
+
+
+class Config(Section):
+    """Every setting. docs/settings.md explains them."""
+
+    logs: str
+    columns: dict[str, str] = {}
+    rewards: dict[str, Annotated[NonNegativeFloat, Field(le=1e12)]] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    data: DataConfig = DataConfig()
+    split: SplitConfig = SplitConfig()
+    behaviour: BehaviourConfig = BehaviourConfig()
+    model: ModelConfig = ModelConfig()
+    training: TrainingConfig = TrainingConfig()
+    serving: ServingConfig = ServingConfig()
+    gate: GateConfig = GateConfig()
+
+    @property
+    def context(self) -> list[str]:
+        """The context columns to look for."""
+        return list(
+            dict.fromkeys([DEFAULT_CONTEXT] if self.data.context is None else self.data.context)
+        )
+
+    @property
+    def log_columns(self) -> dict[str, str]:
+        """The log's name for each column that is read."""
+        names = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *self.context)
+        return {name: self.columns.get(name, name) for name in names}
+
+    @model_validator(mode="after")
+    def _check_column_names(self) -> "Config":
+        for name in self.context:
+            if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS:
+                raise ValueError(f"data.context: {name} has a meaning of its own")
+        for name in self.columns:
+            if name not in self.log_columns:
+                raise ValueError(_unknown_setting(("columns", name), list(self.log_columns)))
+        return self
+
+
+def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
+    """Reads `source`, a YAML file or a log, and applies `KEY=VALUE` overrides to it."""
+    is_yaml = source.lower().endswith((".yaml", ".yml"))
+    settings = _read_yaml(Path(source)) if is_yaml else {"logs": source}
+    for override in overrides:
+        _apply(override, settings)
+    try:
+        return Config.model_validate(settings)
+    except ValidationError as error:
+        raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"cannot read the config {path}: {error}") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} must hold settings, such as `logs: events.csv`")
+    logs = settings.get("logs")
+    if isinstance(logs, str) and not re.match(r"\w+://", logs):
+        # A scheduler may start us in any folder.
+        settings["logs"] = os.path.join(path.parent, os.path.expanduser(logs))
+    return settings
+
+
+def _apply(override: str, settings: dict[str, Any]) -> None:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise InputError(f"--set takes KEY=VALUE, not {override!r}")
+    try:
+        value = yaml.safe_load(text)
+    except (ValueError, yaml.YAMLError):
+        raise InputError(f"--set {key}: {text!r} is not valid YAML. Put text in quotes.") from None
+    # Settings are two levels deep, and an event type may have dots in its name.
+    section, dot, name = key.strip().partition(".")
+    if not dot:
+        settings[section] = value
+    elif isinstance(settings.get(section), dict):
+        settings[section][name] = value
+    else:
+        settings[section] = {name: value}
+
+
+def _explain(error: Any) -> str:
+    place = tuple(map(str, error["loc"]))
+    if error["type"] == "extra_forbidden":
+        section: Any = Config.model_fields[place[0]].annotation if len(place) > 1 else Config
+        return _unknown_setting(place, list(section.model_fields))
+    if error["type"] == "missing":
+        return f"the setting {'.'.join(place)} is missing"
+    if not place:
+        return str(error["ctx"]["error"])
+    return f"{'.'.join(place)}: {error['msg']}, not {error['input']!r}"
+
+
+def _unknown_setting(place: tuple[str, ...], known: list[str]) -> str:
+    close = difflib.get_close_matches(place[-1], known, n=1)
+    hint = (
+        f"Did you mean {'.'.join((*place[:-1], close[0]))}?"
+        if close
+        else f"Known here: {', '.join(known)}."
+    )
+    return f"there is no setting {'.'.join(place)}. {hint}"

@@ -1,0 +1,67 @@
+"""The columns of a log, and the typed event table that Ingest makes of it."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta, timezone
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
+OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "event_id")
+DEFAULT_CONTEXT = "device"
+IMPRESSION = "impression"
+CATEGORY_SEPARATOR = "|"
+
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS
+LATEST_MS = 7_258_118_400_000  # The start of 2200.
+TIME_SPAN = 2**43  # Above any time plus any window, so user * TIME_SPAN + time sorts by both.
+
+MAX_ID_BYTES = 4_096
+MAX_EVENT_TYPES = 500
+MAX_EVENTS_PER_USER = 200_000
+
+
+def context_field(name: str) -> str:
+    """A context column's name in the event table, the examples and the signatures."""
+    return f"context_{name}"
+
+
+def to_datetime(millis: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(milliseconds=millis)
+
+
+def is_impression(event_type: str) -> bool:
+    return event_type.casefold() == IMPRESSION
+
+
+def event_schema(context: Sequence[str]) -> pa.Schema:
+    """Missing text is "" and a missing number is NaN. Times are ms since the epoch."""
+    return pa.schema(
+        [
+            ("user_id", pa.string()),
+            ("timestamp", pa.int64()),
+            ("item_id", pa.string()),
+            ("event_type", pa.string()),
+            ("category", pa.string()),
+            ("reward", pa.float32()),
+            ("propensity", pa.float32()),
+            ("event_id", pa.string()),
+            *((context_field(name), pa.string()) for name in context),
+        ]
+    )
+
+
+class LogSummary(BaseModel):
+    """What Ingest found. The event table is `buckets` files, each holding whole users."""
+
+    buckets: int
+    context: list[str]
+    rewards: dict[str, float]  # By event type, for the rows that have no reward of their own.
+    files: int
+    rows_read: int
+    rows_kept: int
+    rows_duplicate: int
+    rows_over_user_limit: int
+    rejected: dict[str, int]  # By reason.

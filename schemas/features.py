@@ -1,0 +1,63 @@
+"""The training examples: each is one stretch of a user's timeline, as parallel lists.
+
+A *moment* is a user's events at one timestamp. An example lists events, oldest first: the
+stretch, after up to `behaviour.history` earlier events. It also lists the stretch's moments that
+have an action, and those actions. It holds no user id.
+"""
+
+from collections.abc import Sequence
+
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from intentrec.schemas.events import LATEST_MS, context_field
+
+STRETCH_MOMENTS = 32
+STRETCH_EVENTS = 256
+
+# Per event.
+ITEM_IDS = "item_ids"
+EVENT_TYPES = "event_types"
+TIMESTAMPS = "timestamps"
+RETURNS = "returns"  # 0 for an event that is only history here.
+# Per moment with a positive return, like the context columns. x and y are flattened.
+MOMENT_TIMES = "moment_times"
+X = "x"
+Y = "y"
+Y_KNOWN = "y_known"
+# Per example, so that batches can be formed without parsing the rest.
+LENGTH = "length"
+MOMENTS = "moments"
+NEWEST = "newest"
+
+_WINDOW_COUNTS = ("distinct_items", "new_items", "moments")
+_SESSION_MEASURES = ("session_events", "session_seconds", "idle_seconds")
+
+
+def y_names(event_types: Sequence[str]) -> list[str]:
+    return ["other_events", *(f"events:{name}" for name in event_types), *_WINDOW_COUNTS]
+
+
+def x_names(event_types: Sequence[str]) -> list[str]:
+    return [*y_names(event_types), *_SESSION_MEASURES]
+
+
+def example_schema(context: Sequence[str]) -> schema_pb2.Schema:
+    """What every example must satisfy. The Trainer parses by it too."""
+    schema = schema_pb2.Schema()
+
+    def add(name: str, kind: int, **limits: object) -> None:
+        schema.feature.add(
+            name=name, type=kind, presence={"min_fraction": 1}, value_count={"min": 1}, **limits
+        )
+
+    for name in (ITEM_IDS, EVENT_TYPES, *map(context_field, context)):
+        add(name, schema_pb2.BYTES)
+    for name in (TIMESTAMPS, MOMENT_TIMES, NEWEST):
+        add(name, schema_pb2.INT, int_domain={"min": 1, "max": LATEST_MS})
+    for name in (RETURNS, X, Y):
+        finite = {"min": 0, "disallow_nan": True, "disallow_inf": True}
+        add(name, schema_pb2.FLOAT, float_domain=finite)
+    add(Y_KNOWN, schema_pb2.INT, int_domain={"min": 0, "max": 1})
+    for name in (LENGTH, MOMENTS):
+        add(name, schema_pb2.INT, int_domain={"min": 1})
+    return schema

@@ -1,0 +1,51 @@
+"""Installs the four top-level folders under `intentrec`, so that they shadow nobody's packages."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+FOLDERS = ("pipeline", "components", "models", "schemas")
+PACKAGES = [
+    f"intentrec.{package}" for package in find_packages() if package.split(".")[0] in FOLDERS
+]
+
+setup(
+    name="intentrec",
+    version="0.1.0",
+    description="A TFX pipeline from interaction logs to a recommender for TF Serving",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.10",
+    packages=PACKAGES,
+    package_dir={f"intentrec.{folder}": folder for folder in FOLDERS},
+    package_data={f"intentrec.{folder}": ["py.typed"] for folder in FOLDERS},
+    install_requires=[
+        "apache-beam",
+        "dill",  # TFX 1.16 needs it and does not declare it.
+        "numpy",
+        "pandas",
+        "pyarrow",
+        "pydantic>=2",
+        "python-dateutil",
+        "pyyaml",
+        "rich",
+        "scipy",
+        "tensorflow",
+        "tensorflow-recommenders>=0.7.7",
+        "tf-keras",
+        "tfx>=1.16,<1.22",
+    ],
+    extras_require={
+        "dev": [
+            "hypothesis",
+            "matplotlib",
+            "mypy",
+            "pytest",
+            "ruff",
+            "types-python-dateutil",
+            "types-PyYAML",
+            "uv",
+        ]
+    },
+    entry_points={"console_scripts": ["intentrec = intentrec.pipeline.cli:main"]},
+)

@@ -1,0 +1,141 @@
+import json
+
+import pandas as pd
+import pytest
+import yaml
+
+from intentrec.components import ingest, shuffle
+from intentrec.pipeline.simulator import simulate
+from intentrec.schemas.errors import InputError
+from tests.support import ingested
+
+
+@pytest.fixture
+def ingest_files(tmp_path):
+    def run(*texts, **settings):
+        (tmp_path / "logs").mkdir(exist_ok=True)
+        for number, text in enumerate(texts):
+            (tmp_path / "logs" / f"{number}.csv").write_text(text)
+        return ingested(tmp_path / "logs", tmp_path / "events", **settings)
+
+    return run
+
+
+def test_a_bad_row_is_set_aside_with_its_reason(ingest_files, tmp_path):
+    bad = [
+        ",a,5,1,",
+        "u,a,never,1,",
+        "u,a,5,-1,",
+        "u,a,5,lots,",
+        "u,a,5,1,2",
+        "u,a",
+        f"u,{'a' * 5000},5,1,",
+    ]
+    summary, table = ingest_files(
+        "\n".join(["user_id,item_id,timestamp,reward,propensity", *bad, *["u,a,5,1,0.5"] * 40])
+    )
+    assert (summary.rows_read, summary.rows_kept, len(table)) == (47, 40, 40)
+    assert sorted(summary.rejected.values()) == [1, 1, 1, 1, 1, 2]
+    rows = [
+        json.loads(line)
+        for path in (tmp_path / "events/rejected").iterdir()
+        for line in path.read_text().splitlines()
+    ]
+    assert len(rows) == len(bad)
+    [late] = [row for row in rows if "never" in row["row"]]
+    assert late["reason"].startswith("timestamp")
+    assert late["file"].endswith("0.csv")
+
+
+def test_too_many_bad_rows_stop_the_round(ingest_files):
+    with pytest.raises(InputError, match=r"(?s)1 of 2 rows.*timestamp is not a time.*never"):
+        ingest_files("user_id,item_id,timestamp\nu,a,5\nu,a,never\n")
+
+
+def test_equal_rows_are_repeats_but_a_second_copy_of_a_file_is_not(ingest_files):
+    header = "user_id,item_id,timestamp\n"
+    summary, table = ingest_files(
+        header + "u,a,5\nu,a,5\nv,b,6\n",
+        header + "v,b,6\nu,a,5\nu,a,5\n",
+        header + "u,a,5\n",
+        header,
+    )
+    assert (summary.files, summary.rows_read, summary.rows_duplicate) == (4, 7, 3)
+    assert table.user_id.tolist() == ["u", "u", "u", "v"]
+
+
+def test_rows_that_share_an_event_id_count_once_even_across_users(ingest_files, monkeypatch):
+    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 1)
+    header = "user_id,item_id,timestamp,event_id\n"
+    summary, table = ingest_files(
+        header + "v,a,5,e1\nu,b,6,\nu,b,6,\n", header + "u,a,5,e1\nw,c,7,e2\n"
+    )
+    assert summary.rows_duplicate == 1
+    assert sorted(zip(table.user_id, table.item_id, strict=True)) == [
+        ("u", "a"),
+        ("u", "b"),
+        ("u", "b"),
+        ("w", "c"),
+    ]
+
+
+def test_the_table_depends_on_the_events_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 300)
+    log = simulate(users=40)
+    log["timestamp"] = log.timestamp // 600_000 * 600_000  # Many ties.
+    log.to_parquet(tmp_path / "whole.parquet")
+    (tmp_path / "parts").mkdir()
+    mixed = log.sample(frac=1, random_state=0)
+    mixed[:500].to_csv(tmp_path / "parts/a.csv")
+    mixed[500:].to_json(tmp_path / "parts/b.jsonl", orient="records", lines=True)
+    summary, whole = ingested(tmp_path / "whole.parquet", tmp_path / "one")
+    assert summary.buckets > 2
+    assert len(whole) == len(log)
+    pd.testing.assert_frame_equal(ingested(tmp_path / "parts", tmp_path / "other")[1], whole)
+
+
+def test_a_robot_keeps_its_newest_events(ingest_files, monkeypatch):
+    monkeypatch.setattr(ingest, "MAX_EVENTS_PER_USER", 3)
+    monkeypatch.setattr(ingest, "ROWS_PER_BUCKET", 1)
+    texts = [
+        "user_id,item_id,timestamp\n" + "".join(f"robot,a,{t}\n" for t in range(start, 20, 3))
+        for start in (1, 2, 3)
+    ]
+    summary, table = ingest_files(*texts, "user_id,item_id,timestamp\nu,a,1\n")
+    assert table.timestamp.tolist() == [17_000, 18_000, 19_000, 1_000]
+    assert summary.rows_over_user_limit == 16
+
+
+TYPED = "user_id,item_id,timestamp,event_type\nu,a,1,Impression\nu,a,2,click\nu,,3,search\n"
+
+
+def test_the_only_type_of_choice_earns_one(ingest_files):
+    assert ingest_files(TYPED)[1].reward.tolist() == [0, 1, 0]
+
+
+def test_several_types_ask_for_a_map_that_can_be_pasted(ingest_files):
+    log = TYPED + "u,a,4,no\n"
+    with pytest.raises(InputError) as raised:
+        ingest_files(log)
+    settings = yaml.safe_load(str(raised.value).split("\n\n")[1])
+    assert settings == {"rewards": {"click": 1, "no": 1}}
+    assert ingest_files(log, rewards={"click": 2})[1].reward.tolist() == [0, 2, 0, 0]
+
+
+def test_a_reward_column_takes_the_place_of_the_map(ingest_files):
+    log = "user_id;item_id;timestamp;event_type;reward\nu;a;1;view;0,5\nu;a;2;buy;\n"
+    assert ingest_files(log)[1].reward.tolist() == [0.5, 0]
+    assert ingest_files(log, rewards={"view": 9, "buy": 3})[1].reward.tolist() == [0.5, 3]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"rewards": {"clik": 1}}, "clik"),
+        ({"columns": {"category": "genre"}}, "genre"),
+        ({"data": {"context": ["country"]}}, "country"),
+    ],
+)
+def test_a_setting_that_matches_nothing_is_an_error(ingest_files, settings, message):
+    with pytest.raises(InputError, match=message):
+        ingest_files(TYPED, **settings)

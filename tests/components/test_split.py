@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from intentrec.components.event_table import Bucket
+from intentrec.components.split import find_end, split
+from intentrec.schemas.config import SplitConfig
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import DAY_MS, HOUR_MS
+from tests.support import START, ingested
+
+WEEK = np.sort(np.random.default_rng(0).integers(START, START + 7 * DAY_MS, 20_000))
+
+
+def plan_for(times, folder, **settings):
+    pd.DataFrame(
+        {"user_id": np.arange(len(times)) % 500, "item_id": "a", "timestamp": times}
+    ).to_csv(folder / "log.csv")
+    ingested(folder / "log.csv", folder / "events")
+    return split(str(folder / "events"), SplitConfig(**settings))
+
+
+def test_a_trickle_of_events_dated_ahead_waits(tmp_path):
+    ahead = [*(WEEK[-1] + np.arange(1, 30) * DAY_MS), *[4_070_908_800_000] * 200]
+    plan = plan_for([*WEEK, *ahead], tmp_path)
+    assert plan.rows_waiting == len(ahead)
+    assert plan.before_end.stop == WEEK[-1] + 1
+    assert plan.before_cutoff.stop == WEEK[18_000]
+
+
+def test_a_quiet_night_or_a_pause_is_not_the_end():
+    night = np.append(WEEK, WEEK[-1] + np.arange(1, 40) * 10 * 60_000)
+    resumed = np.append(WEEK, WEEK[-1] + 2 * DAY_MS + np.arange(300) * 30_000)
+    assert find_end(night) == night[-1]
+    assert find_end(resumed) == resumed[-1]
+    assert find_end(np.append([1000] * 20, WEEK)) == WEEK[-1]
+
+
+def test_the_gate_gets_a_fifth_of_the_tails_users(shop):
+    bucket = Bucket.read(str(shop.folder / "events"), 0)
+    plan = shop.plan
+    tail_users = len(set(bucket.user[bucket.time >= plan.before_cutoff.stop]))
+    assert (
+        len(set(bucket.user[plan.gate.holds(bucket.user_hash, bucket.time)])) == tail_users // 5 > 0
+    )
+    assert plan.validation.since < plan.before_cutoff.stop
+
+
+def test_simultaneous_events_stay_on_one_side(tmp_path):
+    plan = plan_for([START] * 95 + [START + HOUR_MS] * 5, tmp_path)
+    assert plan.before_cutoff.stop == START + HOUR_MS
+    assert plan.before_cutoff.events == 95
+
+
+@pytest.mark.parametrize("times", [WEEK[:5], [START] * 100])
+def test_a_log_too_small_to_split_says_what_would_do(tmp_path, times):
+    with pytest.raises(InputError, match="It needs 20 events and 2 times"):
+        plan_for(times, tmp_path)
+
+
+def test_a_cutoff_outside_the_log_is_refused(tmp_path):
+    with pytest.raises(InputError, match="runs from 2023-11-14"):
+        plan_for(WEEK[:100], tmp_path, cutoff="2020-01-01T00:00:00")

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+
+import intentrec.models  # noqa: F401  Chooses Keras 2 before anything imports TensorFlow.
+from intentrec.models.recency import recency_weights
+from intentrec.models.training import Training
+from intentrec.pipeline.simulator import simulate
+from tests.support import prepare
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A small simulated log, taken through the data steps."""
+    return prepare(simulate(users=300, items_per_topic=15), tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def trained(shop):
+    catalog = shop.catalog()
+    training = Training(catalog, shop.config, shop.paths(), recency_weights(catalog))
+    training.run(150, seconds=600, logs=str(shop.folder / "logs"))
+    return training

@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from intentrec.models import batches
+from intentrec.models.batches import BatchMaker, NegativeSampler
+from intentrec.models.policy import Policy
+from intentrec.models.reinforce import Reinforce, reinforce_loss
+from intentrec.models.serving import Recommender
+from intentrec.schemas.config import ModelConfig, ServingConfig
+from intentrec.schemas.split import TICKS
+from tests.support import events_of, request
+
+
+def batch_of(maker, records):
+    return maker(tf.constant(records), tf.ones(len(records)), tf.constant([0.5, 0.5], tf.float64))
+
+
+@pytest.fixture(scope="module")
+def records(shop):
+    return list(tf.data.TFRecordDataset(shop.paths()).take(30).as_numpy_iterator())
+
+
+def gradient_size(loss, tape, weights):
+    found = tape.gradient(loss, weights)
+    return [0 if part is None else float(tf.norm(tf.convert_to_tensor(part))) for part in found]
+
+
+def test_each_loss_reaches_its_own_weights_only(trained, records):
+    policy = trained.policy
+    with tf.GradientTape(persistent=True) as tape:
+        losses = Reinforce(policy).losses_of(batch_of(trained.batches, records), training=True)
+    intent = policy.intent.trainable_weights
+    others = [w for w in policy.trainable_weights if not any(w is own for own in intent)]
+    assert not any(gradient_size(losses.recommendation, tape, intent))
+    assert all(gradient_size(losses.recommendation, tape, others))
+    assert all(gradient_size(losses.elbo, tape, intent))
+    assert not any(gradient_size(losses.elbo, tape, others))
+
+
+def test_the_loss_is_l_rec_minus_lambda_elbo(trained, records):
+    model, batch = Reinforce(trained.policy), batch_of(trained.batches, records)
+    tf.random.set_seed(1)
+    parts = model.losses_of(batch, training=False)
+    tf.random.set_seed(1)
+    expected = parts.recommendation - trained.policy.settings.elbo_weight * parts.elbo
+    assert float(model.compute_loss(batch)) == pytest.approx(float(expected))
+    assert parts.kl > 0.1
+
+
+def test_an_unknown_y_is_not_read(trained, records):
+    batch = batch_of(trained.batches, records)
+    known = tf.cast(tf.range(len(batch.y)) % 2, tf.float32)
+    values = []
+    for y in (batch.y, batch.y + 9 * (1 - known[:, None]), batch.y + 9 * known[:, None]):
+        tf.random.set_seed(1)
+        values.append(
+            float(
+                Reinforce(trained.policy).losses_of(batch._replace(y=y, y_known=known), False).elbo
+            )
+        )
+    assert values[0] == values[1] != values[2]
+
+
+def test_the_gradient_is_reinforces():
+    logits = tf.Variable([0.0, 0.0])
+    with tf.GradientTape() as tape:
+        loss = reinforce_loss(tf.nn.log_softmax(logits), tf.constant([3.0, 1.0]))
+    # −(3·(½, −½) + 1·(−½, ½)) / 4
+    np.testing.assert_allclose(tape.gradient(loss, logits), [-0.25, 0.25])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"intent": "none", "encoder": "gru"},
+        {"intent": "raw", "encoder": "attention"},
+        {"intent": "none", "without": ["categories", "trends", "repeats", "neighbours"]},
+    ],
+)
+def test_training_and_serving_give_an_action_the_same_probability(shop, settings, monkeypatch):
+    """Serving is sent only the earlier events, so this also shows that no target leaks."""
+    catalog = shop.catalog()
+    config = shop.config.model_copy(
+        update={"model": ModelConfig(**settings), "serving": ServingConfig(k=500)}
+    )
+    # Every item is a negative, and the counts are those that are exported.
+    monkeypatch.setattr(
+        NegativeSampler,
+        "draw",
+        lambda *_: (tf.range(len(catalog.items)) + 1, tf.zeros(len(catalog.items))),
+    )
+    monkeypatch.setattr(
+        batches, "_choose_snapshots", lambda tick, *_: (tf.constant([TICKS]), 0 * tick)
+    )
+    maker = BatchMaker(catalog, np.ones(TICKS), config.model)
+    records = tf.data.TFRecordDataset(shop.paths()).as_numpy_iterator()
+    short = [
+        pair for pair in zip(records, shop.examples(), strict=True) if pair[1]["length"][0] <= 40
+    ][:12]
+    batch = batch_of(maker, [record for record, _ in short])
+    model = Reinforce(Policy(catalog, config.model))
+    model.compute_loss(batch)
+    random = np.random.default_rng(0)
+    for weight in model.policy.trainable_weights:
+        weight.assign_add(random.normal(0, 0.05, weight.shape))
+
+    asked = [(example, time) for _, example in short for time in example["moment_times"]]
+    reply = Recommender(model.policy, maker.trends, catalog, config, "id").serve(
+        request(
+            [events_of(example, before=time) for example, time in asked],
+            [time for _, time in asked],
+        )
+        | {"context_device": tf.constant([example["context_device"][0] for example, _ in asked])}
+    )
+    served = tf.nn.log_softmax(tf.where(reply["item_ids"] == "", -np.inf, reply["scores"]))
+    chosen = tf.gather(["", *catalog.items], batch.actions.item)
+    np.testing.assert_allclose(
+        model.log_policy(batch, training=False)[0],
+        served[reply["item_ids"] == chosen[:, None]],
+        atol=2e-4,
+    )
+
+
+def test_negatives_turn_up_as_often_as_their_correction_says():
+    counts = np.append(0, 1e4 / np.arange(1, 3001) ** 1.5)
+    sampler, drawn, stated = NegativeSampler(counts), np.zeros(3001), np.zeros(3001)
+    for start in (np.arange(400) + 0.5) / 400:
+        items, log_chance = sampler.draw(start)
+        drawn[items] += 1 / 400
+        stated[items] = np.exp(log_chance)
+    assert stated[0] == 0 < stated[-1] < stated[1] == 1
+    np.testing.assert_allclose(drawn, stated, atol=1 / 400)

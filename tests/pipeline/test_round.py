@@ -1,0 +1,185 @@
+"""Whole rounds, as users run them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from intentrec.pipeline.cli import main
+from intentrec.pipeline.rounds import run_round
+from intentrec.pipeline.simulator import START_MS, simulate
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import DAY_MS
+
+ROOT = Path(__file__).parents[2]
+STEPS = [
+    "Ingest",
+    "Split",
+    "Catalog",
+    "Behaviour",
+    "StatisticsGen",
+    "ExampleValidator",
+    "Trainer",
+    "Evaluator",
+    "CatchUp",
+    "Gate",
+    "Pusher",
+]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """`intentrec demo`, installed from a wheel, in a folder that has packages named like ours."""
+    folder = tmp_path_factory.mktemp("demo")
+    shutil.copytree(
+        ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info")
+    )
+    install = [
+        sys.executable,
+        "-m",
+        "uv",
+        "pip",
+        "install",
+        "--python",
+        sys.executable,
+        "--no-deps",
+    ]
+    subprocess.run([*install, "--target", folder / "site", folder / "source"], check=True)
+    for name in ("models", "pipeline", "components", "schemas"):
+        (folder / f"{name}.py").write_text("raise ImportError('the team has its own')")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    environment["PYTHONPATH"] = os.pathsep.join([str(folder), str(folder / "site")])
+    done = subprocess.run(
+        [folder / "site/bin/intentrec", "demo"],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    out = folder / "intentrec-demo"
+    return done, out, json.loads((out / "metrics.json").read_text())
+
+
+def test_the_wheel_holds_every_module_under_one_name(demo):
+    site = demo[1].parent / "site"
+    assert {path.name.partition("-")[0] for path in site.glob("[!.]*")} == {"bin", "intentrec"}
+    ours = {
+        path.relative_to(ROOT)
+        for name in ("pipeline", "components", "models", "schemas")
+        for path in (ROOT / name).rglob("*.py")
+    }
+    assert {path.relative_to(site / "intentrec") for path in site.rglob("*.py")} == ours
+
+
+def test_the_terminal_shows_only_progress_and_results(demo):
+    done, out, _ = demo
+    assert sorted(line.split()[0] for line in done.stderr.splitlines()) == sorted(
+        ["Starting", *STEPS]
+    )
+    assert done.stdout.count("recommended:") == 3
+    assert "validation_loss" in (out / "intentrec.log").read_text()
+
+
+def test_metrics_say_what_happened(demo):
+    _, out, metrics = demo
+    assert (metrics["verdict"], metrics["serving"]["version"]) == ("published", 1)
+    assert "beats popularity" in metrics["reason"]
+    assert sorted(metrics["seconds"]) == sorted(STEPS)
+    rows = {name: count for name, count in metrics["data"].items() if name.startswith("rows_")}
+    assert rows.pop("rows_read") == sum(rows.values()) == len(simulate())
+    accuracy = {
+        name: figures["ndcg"] for name, figures in metrics["evaluation"]["accuracy"].items()
+    }
+    assert accuracy.pop("model") > 1.3 * max(accuracy.values())
+    assert metrics["training"]["CatchUp"]["kl"] > 0.1
+    assert list(out.glob("rounds/1/Trainer/model_run/*/events.out.tfevents.*"))
+
+
+def test_the_export_answers_in_a_process_without_our_code(demo):
+    _, out, metrics = demo
+    now = START_MS + 14 * DAY_MS
+    hunting = {
+        "user_id": ["stranger"],
+        "request_time": [now],
+        "item_ids": [["", "", "coffee-7", "", "coffee-2"]],
+        "event_types": [["", "search", "click", "search", "click"]],
+        "timestamps": [[0, now - 80_000, now - 60_000, now - 40_000, now - 20_000]],
+        "context_device": ["phone"],
+    }
+    client = [
+        sys.executable,
+        Path(__file__).with_name("session_client.py"),
+        out / "serving/1",
+        json.dumps(hunting),
+    ]
+    found = json.loads(subprocess.run(client, capture_output=True, check=True).stdout)
+    assert found["tensors"] == {
+        "in user_id": ["string", 1],
+        "in request_time": ["int64", 1],
+        "in item_ids": ["string", 2],
+        "in event_types": ["string", 2],
+        "in timestamps": ["int64", 2],
+        "in context_device": ["string", 1],
+        "out item_ids": ["string", 2],
+        "out scores": ["float32", 2],
+        "out model_id": ["string", 1],
+    }
+    assert all(item.startswith("coffee") for item in found["item_ids"][:5])
+    assert found["model_id"] == metrics["model_id"]
+    assert not found["our_modules"]
+    assert not found["uses_xla"]
+    assert not [op for op in found["ops"] if "PyFunc" in op or "Xla" in op or "Mkl" in op]
+
+
+def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_path, capfd):
+    out = shutil.copytree(demo[1], tmp_path / "out")
+    simulate(users=100).to_csv(tmp_path / "log.csv")
+    settings = ["--set", "training.learning_rate=1e30", "--set", "gate.enabled=false"]
+    assert main(["run", str(tmp_path / "log.csv"), "--out", str(out), *settings]) == 3
+    assert "not finite" in capfd.readouterr().out
+    metrics = json.loads((out / "metrics.json").read_text())
+    assert (metrics["verdict"], metrics["serving"]["version"]) == ("refused", 1)
+    assert [path.name for path in (out / "serving").iterdir()] == ["1"]
+
+    config = Config(
+        logs=str(tmp_path / "log.csv"), model={"intent": "raw"}, training={"max_passes": 1}
+    )
+    published = run_round(config, out)
+    assert (published.verdict, published.serving.version) == ("published", 2)
+
+
+def test_bad_input_found_inside_a_step_exits_2(tmp_path, capfd):
+    (tmp_path / "log.csv").write_text(
+        "user_id,item_id,timestamp,event_type\nu,a,1,buy\nu,a,2,refund\n"
+    )
+    assert main(["run", str(tmp_path / "log.csv"), "--out", str(tmp_path / "out")]) == 2
+    printed = capfd.readouterr().err
+    assert '"refund": 1' in printed
+    assert "Traceback" not in printed
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["log.csv", "--set", "trainig.max_seconds=5"], "Did you mean training?"),
+        (["log.csv"], "no column 'item_id'"),
+        (["missing.csv"], "there is no log"),
+    ],
+)
+def test_mistakes_are_named_before_tensorflow_is_loaded(tmp_path, arguments, cause):
+    (tmp_path / "log.csv").write_text("user_id,sku,timestamp\nu,a,1\n")
+    program = "import sys; from intentrec.pipeline.cli import main; print(main(), 'tensorflow' in sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", program, "run", *arguments, "--out", "out"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.split() == ["2", "False"]
+    assert cause in done.stderr
+    assert len(done.stderr.splitlines()) == 1

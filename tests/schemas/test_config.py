@@ -1,0 +1,58 @@
+import re
+from pathlib import Path
+
+import pytest
+from pydantic import BaseModel
+
+from intentrec.schemas.config import Config, load_config
+from intentrec.schemas.errors import InputError
+
+
+def test_overrides_are_yaml_and_win_over_the_file(tmp_path):
+    path = tmp_path / "config.yaml"
+    path.write_text("logs: events.csv\nseed: 1\nrewards: {view: 1, 4: 2}\nmodel: {width: 32}")
+    config = load_config(str(path), ["seed=7", "model.intent=none", "rewards.cart.add=2.5"])
+    assert (config.seed, config.model.intent, config.model.width) == (7, "none", 32)
+    assert config.rewards == {"view": 1, "4": 2, "cart.add": 2.5}
+    assert config.logs == str(tmp_path / "events.csv")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.intnet=raw", "Did you mean model.intent?"),
+        ("sed=1", "Did you mean seed?"),
+        ("columns.item=sku", "Did you mean columns.item_id?"),
+        ("model.intent=magic", "model.intent: Input should be 'gaussian', 'raw' or 'none'"),
+        ("rewards.refund=-1", "rewards.refund"),
+        ("rewards.click=.nan", "rewards.click"),
+        ("data.context=[reward]", "reward has a meaning of its own"),
+        ("seed", "KEY=VALUE"),
+        ("seed=[", "not valid YAML"),
+    ],
+)
+def test_a_bad_setting_is_named(override, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        load_config("log.csv", [override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a: [", "cannot read"), ("", "must hold"), ("seed: 1", "logs is missing")],
+)
+def test_a_bad_file_is_named(tmp_path, text, message):
+    (tmp_path / "config.yml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_config(str(tmp_path / "config.yml"))
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    for section, field in Config.model_fields.items():
+        is_section = isinstance(field.default, BaseModel)
+        names = (
+            [f"{section}.{name}" for name in field.annotation.model_fields]
+            if is_section
+            else [section]
+        )
+        assert [name for name in names if f"`{name}" not in page] == []

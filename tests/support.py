@@ -1,0 +1,97 @@
+"""Runs the data steps' plain functions, on real Beam, for the tests that need their output."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import tensorflow as tf
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from intentrec.components.behaviour import Outputs, write_behaviour
+from intentrec.components.catalog import build_catalogs, read_catalog
+from intentrec.components.event_table import Bucket
+from intentrec.components.ingest import ingest
+from intentrec.components.logs.find import find_log_files
+from intentrec.components.split import split
+from intentrec.components.workers import Workers
+from intentrec.pipeline.local import BEAM_ARGS
+from intentrec.schemas.config import Config
+from intentrec.schemas.split import SplitPlan
+
+START = 1_700_000_000_000
+
+
+def workers(folder):
+    return Workers(PipelineOptions(list(BEAM_ARGS)), str(folder))
+
+
+def ingested(logs, folder, **settings):
+    """The summary and the whole event table."""
+    config = Config(logs=str(logs), **settings)
+    summary = ingest(find_log_files(config.logs), config, workers(folder), str(folder))
+    frames = [Bucket.read(str(folder), n).table.to_pandas() for n in range(summary.buckets)]
+    table = pd.concat(frames, ignore_index=True)
+    return summary, table.astype(dict.fromkeys(table.select_dtypes("category"), object))
+
+
+@dataclass
+class Prepared:
+    folder: Path
+    config: Config
+    plan: SplitPlan
+    log: pd.DataFrame
+
+    def catalog(self, name="at_cutoff"):
+        return read_catalog(str(self.folder / name))
+
+    def paths(self, name="examples/Split-train"):
+        return sorted(map(str, (self.folder / name).iterdir()))
+
+    def examples(self, name="examples/Split-train"):
+        """Each as a dict of lists."""
+        parsed = map(
+            tf.train.Example.FromString,
+            tf.data.TFRecordDataset(self.paths(name)).as_numpy_iterator(),
+        )
+        return [
+            {
+                key: list(getattr(value, value.WhichOneof("kind")).value)
+                for key, value in example.features.feature.items()
+            }
+            for example in parsed
+        ]
+
+
+def prepare(log, folder, **settings):
+    folder.mkdir(exist_ok=True)
+    log.to_parquet(folder / "log.parquet")
+    config = Config(logs=str(folder / "log.parquet"), **settings)
+    events, beam = str(folder / "events"), workers(folder)
+    ingest([config.logs], config, beam, events)
+    plan = split(events, config.split)
+    catalogs = (str(folder / "at_cutoff"), str(folder / "at_end"))
+    build_catalogs(events, plan, beam, *catalogs)
+    outputs = Outputs(
+        *(str(folder / name) for name in ("examples", "fresh", "sample", "test", "gate"))
+    )
+    write_behaviour(events, plan, catalogs, config.behaviour, beam, outputs)
+    return Prepared(folder, config, plan, log)
+
+
+def request(histories, time, width=None, device="phone", user="someone"):
+    """Inputs of `serving_default` for histories of (item, event type, time), all asked at `time`."""
+    width = width or max(1, *map(len, histories))
+    rows = [[("", "", 0)] * (width - len(history)) + list(history) for history in histories]
+    return {
+        "user_id": tf.constant([user] * len(rows)),
+        "request_time": tf.zeros(len(rows), tf.int64) + tf.constant(time, tf.int64),
+        "item_ids": tf.constant([[event[0] for event in row] for row in rows]),
+        "event_types": tf.constant([[event[1] for event in row] for row in rows]),
+        "timestamps": tf.constant([[event[2] for event in row] for row in rows], tf.int64),
+        "context_device": tf.constant([device] * len(rows)),
+    }
+
+
+def events_of(example, before=None):
+    events = zip(example["item_ids"], example["event_types"], example["timestamps"], strict=True)
+    return [event for event in events if before is None or event[2] < before]
