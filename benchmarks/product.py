@@ -1,6 +1,7 @@
 """Runs the product on a task, through its command line, and scores the export."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -34,7 +35,7 @@ def run_command(log: Path, out: Path, settings: Sequence[str]) -> dict[str, Any]
 
 def run_product(split: Split, settings: Sequence[str]) -> dict[str, Any]:
     target = TASKS[split.name].target
-    out = split.train_path.with_name("_".join(settings))
+    out = split.train_path.with_name(re.sub(r"\W", "_", " ".join(settings)))
     metrics = run_command(
         split.train_path, out, [*settings, *([f"rewards.{target}=1"] if target else [])]
     )

@@ -30,7 +30,8 @@ def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
     group: list[str] = []
     total = 0
     for path, rows in parts:
-        group.append(path)
+        if rows:
+            group.append(path)
         total += rows
         if total >= 2 * ROWS_PER_BUCKET:
             yield group

@@ -10,8 +10,12 @@ from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable import runtime_parameter_utils
 
-# Beam's default runner would download a binary.
-BEAM_ARGS = ("--runner=FnApiRunner",)
+BEAM_ARGS = (
+    "--runner=FnApiRunner",  # Beam's default would download a binary.
+    # Threads that open no port. Arrow, NumPy and TensorFlow release the GIL.
+    f"--direct_num_workers={min(os.cpu_count() or 1, 8)}",  # Each holds a bucket in memory.
+    "--sdk_container_image=unused",  # Or TFX spends 2 s a step on packaging itself for workers.
+)
 
 
 def run_steps(

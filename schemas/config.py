@@ -58,7 +58,7 @@ class BehaviourConfig(Section):
 class ModelConfig(Section):
     kind: Literal["intent"] = "intent"
     intent: Literal["gaussian", "raw", "none"] = "gaussian"
-    encoder: Literal["gru", "attention"] = "gru"
+    encoder: Literal["gru", "attention"] = "attention"
     width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64
     dropout: Share = 0.3
     elbo_weight: PositiveFloat = 0.1

@@ -67,14 +67,15 @@ def test_nothing_after_the_cutoff_reaches_the_trainer(tmp_path):
     assert one.examples("fresh/Split-train") != other.examples("fresh/Split-train")
 
 
-def test_y_is_masked_where_its_window_passes_the_cutoff(shop):
+def test_y_is_masked_where_its_window_passes_the_cutoff(tmp_path):
+    shop = prepare(simulate(users=60), tmp_path, behaviour={"window_minutes": 600})
     known = {
         time: flag
         for example in shop.examples("examples/Split-eval")
         for time, flag in zip(example["moment_times"], example["y_known"], strict=True)
     }
     assert set(known.values()) == {0, 1}
-    assert known == {time: time + 15 * MINUTE_MS <= shop.plan.before_cutoff.stop for time in known}
+    assert known == {time: time + 600 * MINUTE_MS <= shop.plan.before_cutoff.stop for time in known}
 
 
 def test_x_from_beam_is_x_in_the_serving_graph(shop, trained):

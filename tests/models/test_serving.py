@@ -71,7 +71,7 @@ def test_an_answer_depends_neither_on_its_batch_nor_on_its_padding(serve, histor
 
 @given(HISTORIES)
 def test_simultaneous_events_have_no_order(serve, history):
-    reordered = sorted(history[::-1], key=lambda event: event[2])
+    reordered = sorted(history, key=lambda event: -event[2])[::-1]
     np.testing.assert_equal(serve(request([history], NOW)), serve(request([reordered], NOW)))
 
 

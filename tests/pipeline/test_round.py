@@ -147,7 +147,9 @@ def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_
     assert [path.name for path in (out / "serving").iterdir()] == ["1"]
 
     config = Config(
-        logs=str(tmp_path / "log.csv"), model={"intent": "raw"}, training={"max_passes": 1}
+        logs=str(tmp_path / "log.csv"),
+        model={"intent": "raw", "encoder": "gru"},
+        training={"max_passes": 1},
     )
     published = run_round(config, out)
     assert (published.verdict, published.serving.version) == ("published", 2)

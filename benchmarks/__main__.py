@@ -1,0 +1,102 @@
+"""python -m benchmarks DATA WORK [PART ...]
+
+Each part adds to WORK/results.json, from which the tables and the plot are then drawn.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks.cases import make_split
+from benchmarks.catalogue import run_catalogue
+from benchmarks.ingest import run_ingest
+from benchmarks.peer import choose_peer, install_peer, run_peer
+from benchmarks.product import run_product
+from benchmarks.report import draw_speed, tables
+from benchmarks.tasks import TASKS
+
+SEEDS = (0, 1, 2)
+SPEED_TASKS = ("trivago", "kuairand", "beauty")
+PEER_TIME = 10  # Times ours.
+ABLATION_TASKS = ("gowalla", "kuairand", "globo")
+ABLATIONS = (
+    *(f"model.without=[{part}]" for part in ("repeats", "trends", "neighbours", "categories")),
+    "model.intent=none",
+)
+
+Results = Iterator[tuple[str, Any]]
+
+
+def accuracy(data: Path, work: Path) -> Results:
+    for name in TASKS:
+        split = make_split(name, data, work)
+        rules = {rule: split.score(rankings) for rule, rankings in split.rules().items()}
+        yield name, {"rules": rules, "runs": [run_product(split, [f"seed={n}"]) for n in SEEDS]}
+
+
+def speed(data: Path, work: Path) -> Results:
+    python = install_peer(work / "peer")
+    for name in SPEED_TASKS:
+        loss, length = choose_peer(python, make_split(name, data, work, validation=True))
+        split = make_split(name, data, work)
+        ours = run_product(split, ["seed=0"])
+        curve = run_peer(python, split, loss, length, PEER_TIME * ours["seconds"], checkpoints=5)
+        yield name, {"ours": ours, "peer": curve, "loss": loss, "length": length}
+
+
+def ablation(data: Path, work: Path) -> Results:
+    for name in ABLATION_TASKS:
+        split = make_split(name, data, work)
+        # Two at a time, since only their accuracy is reported.
+        with ThreadPoolExecutor(2) as pool:
+            runs = [pool.submit(run_product, split, [setting]) for setting in ABLATIONS]
+        yield name, {setting: run.result() for setting, run in zip(ABLATIONS, runs, strict=True)}
+
+
+def encoder(data: Path, work: Path) -> Results:
+    for name in ABLATION_TASKS:
+        yield name, run_product(make_split(name, data, work), ["model.encoder=gru"])
+
+
+def ingest(data: Path, work: Path) -> Results:
+    yield from run_ingest(data, work / "ingest").items()
+
+
+def catalogue(data: Path, work: Path) -> Results:
+    yield from run_catalogue(work / "catalogue").items()
+
+
+PARTS: dict[str, Callable[[Path, Path], Results]] = {
+    part.__name__: part for part in (ingest, catalogue, accuracy, speed, ablation, encoder)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of public logs")
+    parser.add_argument("work", type=Path, help="a folder for rounds and results")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; all by default")
+    options = parser.parse_args()
+    if not (options.data / "globo").is_dir():
+        parser.error("DATA must be laid out as docs/benchmarks.md says")
+    if not set(options.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    data, work = options.data.resolve(), options.work.resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    path = work / "results.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    for part in options.parts or PARTS:
+        results[part] = {}
+        for name, result in PARTS[part](data, work):
+            results[part][name] = result
+            path.write_text(json.dumps(results, indent=1))
+    print(tables(results))
+    if "speed" in results:
+        draw_speed(results["speed"], work / "speed.png")
+
+
+if __name__ == "__main__":
+    main()
