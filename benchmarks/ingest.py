@@ -34,7 +34,7 @@ def time_data_steps(config: Config, root: Path) -> dict[str, float]:
 
 
 def _time_stock(paths: list[Path], work: Path) -> tuple[int, float]:
-    """Rows and seconds. It cannot read a gzipped header, so the files are unpacked first, untimed."""
+    """Rows and seconds. The files are unpacked for it first, untimed."""
     folder = work / "stock-input"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)

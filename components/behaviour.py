@@ -140,6 +140,7 @@ class _Job:
             user, time, bucket.item, bucket.is_impression, bucket.reward, window
         )
         returns = discounted_returns(user, time, *actions, period.stop, self.settings)
+        returns[time < period.start] = 0
         return Timelines(
             bucket, returns, period.stop, event_types, self.summary.context, self.settings
         )

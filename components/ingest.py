@@ -99,7 +99,7 @@ def _check_rejected(
 
 
 def _sort(table: pa.Table) -> pa.Table:
-    """Encodes the text, and sorts by every column so that the order of the input leaves no trace."""
+    """Encodes the text, and sorts by every column so that the input's order leaves no trace."""
     columns = {
         name: encode(column) if column.type == pa.string() else column.to_numpy()
         for name, column in zip(table.column_names, table.columns, strict=True)

@@ -10,8 +10,10 @@ from tfx.utils.path_utils import serving_model_dir
 from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
 from intentrec.components.output import OutputFolder
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import Refused
 from intentrec.schemas.events import LogSummary, to_datetime
+from intentrec.schemas.folder import FolderRecord
 from intentrec.schemas.metrics import (
     DataMetrics,
     Evaluation,
@@ -25,6 +27,7 @@ from intentrec.schemas.split import SplitPlan
 
 @component
 def Pusher(
+    config: Parameter[str],
     out: Parameter[str],
     events: InputArtifact[Events],
     plan: InputArtifact[Plan],
@@ -42,6 +45,9 @@ def Pusher(
     data = describe_data(events.uri, files.read_record(plan.uri, SplitPlan))
     evaluated = files.read_record(evaluation.uri, Evaluation)
     if gate.passed:
+        context = files.read_record(events.uri, LogSummary).context
+        k = Config.model_validate_json(config).serving.k
+        folder.write_record(FolderRecord(context=context, k=k))
         folder.publish(serving_model_dir(model.uri))
     folder.write_metrics(
         Metrics(

@@ -20,7 +20,6 @@ MIN_EVENTS = 20
 GATE_USERS = 2_000
 TEST_USERS = 3_000
 VALIDATION_EVENTS = (4_000, 30_000)  # A fiftieth of the log, within these bounds.
-TIMED_EVENTS = 10_000_000  # Older events share the first tick, which bounds the catalogue's size.
 _SAMPLED_TIMES = 2_000_000
 _TRICKLE = 1 / 50
 
@@ -47,11 +46,11 @@ def split(events: str, settings: SplitConfig) -> SplitPlan:
             f"{len(np.unique(times)):,} times. It needs {MIN_EVENTS} events and 2 times at least."
         )
     times = times[times <= find_end(times)]
-    end, cutoff = int(times[-1]), _choose_cutoff(times, settings)
-    earlier = times[times < cutoff]
-    wanted = min(
-        np.clip(len(earlier) / 50, *np.divide(VALIDATION_EVENTS, stride)), len(earlier) / 10
-    )
+    learned = math.ceil(settings.newest_events / stride)
+    end, cutoff = int(times[-1]), _choose_cutoff(times, learned, settings)
+    earlier = times[times < cutoff][-learned:]
+    least, most = np.divide(VALIDATION_EVENTS, stride)
+    wanted = min(max(len(earlier) / 50, least), most, len(earlier) / 10)
     validation_since = _share_start(earlier, wanted / len(earlier))
 
     tail, recent = _LowestHashes(TEST_USERS), _LowestHashes(2 * VALIDATION_EVENTS[1])
@@ -68,12 +67,12 @@ def split(events: str, settings: SplitConfig) -> SplitPlan:
 
     # Where too many events share the slice's first time, only some of their users are held out.
     validators = int(recent.count * min(1.25 * wanted / (earlier >= validation_since).sum(), 1))
-    validation = recent.sample(min(validators, 2 * VALIDATION_EVENTS[1]), validation_since)
+    validation = recent.sample(validators, validation_since)
     return SplitPlan(
         before_cutoff=_period(earlier, stride, cutoff),
-        before_end=_period(times, stride, end + 1),
+        before_end=_period(times[-learned:], stride, end + 1),
         validation=validation.model_copy(update={"low": -validation.high, "high": -validation.low}),
-        test=tail.sample(min(tail.count, TEST_USERS), cutoff),
+        test=tail.sample(tail.count, cutoff),
         gate=tail.sample(min(tail.count // 5, GATE_USERS), cutoff),
         rows_waiting=waiting,
     )
@@ -99,9 +98,10 @@ def _share_start(times: np.ndarray, share: float) -> int:
     return int(times[max(min(int(len(times) * (1 - share)), len(times) - 1), second)])
 
 
-def _choose_cutoff(times: np.ndarray, settings: SplitConfig) -> int:
+def _choose_cutoff(times: np.ndarray, learned: int, settings: SplitConfig) -> int:
     if settings.cutoff is None:
-        return _share_start(times, settings.test_share)
+        newest = times[-learned:]
+        return _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
     chosen = settings.cutoff.replace(tzinfo=settings.cutoff.tzinfo or timezone.utc)
     cutoff = round(chosen.timestamp() * 1000)
     if not times[0] < cutoff <= times[-1]:
@@ -111,11 +111,10 @@ def _choose_cutoff(times: np.ndarray, settings: SplitConfig) -> int:
 
 
 def _period(times: np.ndarray, stride: int, stop: int) -> Period:
-    timed = times[-(TIMED_EVENTS // stride) :]
-    ticks = timed[(np.arange(1, TICKS + 1) * len(timed) - 1) // TICKS]
+    ticks = times[(np.arange(1, TICKS + 1) * len(times) - 1) // TICKS]
     if stride > 1:  # The sample may have missed the very last events.
         ticks[-1] = stop - 1
-    return Period(stop=stop, ticks=ticks.tolist(), events=len(times) * stride)
+    return Period(start=times[0], stop=stop, ticks=ticks.tolist(), events=len(times) * stride)
 
 
 class _LowestHashes:
@@ -132,5 +131,6 @@ class _LowestHashes:
         self._lowest = np.sort(np.concatenate([self._lowest, users]))[: self._most]
 
     def sample(self, users: int, since: int) -> UserSample:
+        users = min(users, self._most)
         low, high = self._lowest[[0, users - 1]].tolist() if users else (1, 0)
         return UserSample(low=low, high=high, since=since, users=users)

@@ -93,8 +93,8 @@ class Timelines:
         is_needed = np.isin(self.bucket.user, self.bucket.user[moments])
         bucket = self.bucket.where(is_needed)
         kind = bucket.indices_in("event_type", pa.array(self.event_types, pa.string()))
-        events = map(tf.constant, (bucket.user, bucket.time, bucket.item, kind))
-        activity = Activity(*events, len(self.event_types), self.settings)
+        user, time, item, kind = map(tf.constant, (bucket.user, bucket.time, bucket.item, kind))
+        activity = Activity(user, time, item, kind, len(self.event_types), self.settings)
         user, time = self.bucket.user[moments], self.bucket.time[moments]
         y_known = time + activity.window <= self.stop
         y = activity.future(user, time).numpy() * y_known[:, None]
@@ -104,7 +104,7 @@ class Timelines:
 def _number_stretches(
     user: np.ndarray, is_new_moment: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
-    """Numbers each action's stretch. Counting back from a user's last action keeps the newest full."""
+    """Each action's stretch. Counting back from a user's last action keeps the newest full."""
 
     def back_from_last(position: np.ndarray, group_starts: np.ndarray) -> np.ndarray:
         group = np.cumsum(group_starts) - 1

@@ -6,6 +6,7 @@ The columns are those of `schemas.features.x_names` and `y_names`, each as log(1
 
 import tensorflow as tf
 
+from intentrec.models.history import pack
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import DAY_MS, MINUTE_MS, TIME_SPAN
 
@@ -49,7 +50,7 @@ class Activity:
 
         # A repeat is a pair of events on one item. It lowers the count of distinct items in every
         # window that holds both, which are those that hold the later but have not lost the earlier.
-        pair = user * 2**32 + tf.cast(item, tf.int64) + 1
+        pair = pack(user, item + 1)
         order = tf.argsort(tf.unique(pair).idx, stable=True)
         back = tf.math.invert_permutation(order)
         pair, clock = tf.gather(pair, order), tf.gather(self._clock, order)

@@ -6,12 +6,10 @@ import json
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-import tf_keras as keras
 
+from intentrec.models.optimizer import Optimizer
 from intentrec.models.policy import Policy
 from intentrec.models.tables import Table
-
-Optimizer = keras.optimizers.legacy.Optimizer
 
 
 class Checkpoint:

@@ -43,6 +43,15 @@ def earlier(values: tf.Tensor, places: int = 1, filler: int = 0) -> tf.Tensor:
     return padded[:, : tf.shape(values)[1]]
 
 
+def pack(high: tf.Tensor, low: tf.Tensor) -> tf.Tensor:
+    """Two indices as one int64, so that pairs can be told apart in one pass. They broadcast."""
+    return tf.cast(high, tf.int64) * 2**32 + tf.cast(low, tf.int64)
+
+
+def unpack(pairs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.cast(pairs // 2**32, tf.int32), tf.cast(pairs % 2**32, tf.int32)
+
+
 def pick(values: tf.Tensor, row: tf.Tensor, column: tf.Tensor) -> tf.Tensor:
     """values[row, column] for values [B, T, ...]. `row` and `column` broadcast."""
     shape = tf.shape(values)

@@ -28,7 +28,7 @@ ENCODED_MOMENTS = STRETCH_MOMENTS + 8  # So that even a stretch's first request 
 
 
 class Steps(NamedTuple):
-    """The newest moments of each history, for the sequence encoder. S is at most ENCODED_MOMENTS."""
+    """The newest S moments of each history, for the encoder. S is at most ENCODED_MOMENTS."""
 
     of_event: tf.Tensor  # int32 [B, T]: each event's place in the flattened [B, S], or -1.
     scale: tf.Tensor  # float [B, S, 1]: turns the sum of a moment's vectors into their pool.

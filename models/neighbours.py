@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from intentrec.models.history import History, collect, log_count, pick
+from intentrec.models.history import History, collect, log_count, pack, pick, unpack
 from intentrec.models.repeats import Repeats
 from intentrec.schemas.catalog import LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.split import TICKS
@@ -48,10 +48,10 @@ class Neighbours:
         self._tick = table(catalog.neighbour_tick)
 
     def votes(
-        self, history: History, repeats: Repeats, is_visit: tf.Tensor, tick: tf.Tensor
+        self, history: History, repeats: Repeats, may_vote: tf.Tensor, tick: tf.Tensor
     ) -> Votes:
-        """Votes from before each request's `tick` [N]. `is_visit` [B, T] is false for impressions."""
-        places = tf.where(repeats.is_latest & is_visit[:, None], history.position + 1, 0)
+        """Votes from before each request's `tick` [N]. Events vote where `may_vote` [B, T]."""
+        places = tf.where(repeats.is_latest & may_vote[:, None], history.position + 1, 0)
         places = tf.pad(collect(places, history.asked), [[0, 0], [0, SOURCES]])
         places = tf.math.top_k(places, SOURCES).values
         place = tf.maximum(places - 1, 0)
@@ -68,12 +68,9 @@ class Neighbours:
         rows = tf.where(is_real, rows, 0)
         is_past = tf.gather(self._tick, rows) < tf.cast(tick, tf.int16)[:, None, None, None]
         item = tf.reshape(tf.where(is_past, tf.gather(self._item, rows), UNKNOWN), [-1, VOTES])
-        pairs = tf.range(tf.size(tick, tf.int64))[:, None] * 2**32 + tf.cast(item, tf.int64)
+        pairs = pack(tf.range(tf.size(tick))[:, None], item)
         pairs, group, count = tf.unique_with_counts(tf.reshape(pairs, [-1]))
-        is_seen = (
-            history.last_seen(tf.cast(pairs // 2**32, tf.int32), tf.cast(pairs % 2**32, tf.int32))
-            >= 0
-        )
+        is_seen = history.last_seen(*unpack(pairs)) >= 0
         count = tf.gather(tf.where(is_seen, 0, count), tf.reshape(group, [-1, VOTES]))
 
         def at_source(values: tf.Tensor) -> tf.Tensor:

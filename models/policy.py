@@ -92,11 +92,12 @@ class Policy(keras.layers.Layer):
             user += (1 + mix[:, place : place + 1]) * view
         user = _normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else SHRINKAGE))
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
+        trend += tf.one_hot(0, TREND_WIDTH)  # An untrained policy ranks by popularity.
+        without = self.settings.without
         return Decision(
             user=user,
-            trend=(trend + tf.one_hot(0, TREND_WIDTH))
-            * float("trends" not in self.settings.without),
-            repeat_logits=repeats - math.inf if "repeats" in self.settings.without else repeats,
+            trend=0 * trend if "trends" in without else trend,
+            repeat_logits=repeats - math.inf if "repeats" in without else repeats,
             vote_logits=self._votes(inputs.votes, summary),
             prior=prior,
         )

@@ -9,27 +9,14 @@ import tf_keras as keras
 from intentrec.models.batches import Batch
 from intentrec.models.history import pick
 from intentrec.models.intent import INTENT_WIDTH, Gaussian, elbo, kl_divergence
-from intentrec.models.policy import Policy
+from intentrec.models.log_sums import log_sum_exp, segment_log_sum_exp
+from intentrec.models.negatives import Negatives
+from intentrec.models.policy import Decision, Policy
 from intentrec.models.trends import TREND_WIDTH
 
 
-@tf.custom_gradient
-def _log_sum_exp(logits: tf.Tensor):
-    """Over the last axis of [N, C], by one fused softmax instead of several passes."""
-    shares = tf.nn.softmax(logits)
-    value = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(shares, 1))
-    return value, lambda upstream: tf.expand_dims(upstream, 1) * shares
-
-
-def segment_log_sum_exp(logits: tf.Tensor, segment: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-    """Of finite `logits`. An empty segment gives the lowest float, and a negative one is ignored."""
-    top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, segment, count))
-    shifted = tf.where(segment >= 0, logits - tf.gather(top, tf.maximum(segment, 0)), 0.0)
-    return top + tf.math.log(tf.math.unsorted_segment_sum(tf.exp(shifted), segment, count) + 1e-30)
-
-
 def reinforce_loss(log_policy: tf.Tensor, returns: tf.Tensor) -> tf.Tensor:
-    """L_rec, whose gradient is −Σ R · ∇log π(a|s), scaled so that the rewards' unit is no matter."""
+    """L_rec, whose gradient is −Σ R · ∇log π(a|s), divided by Σ R so that R's unit cancels."""
     return -tf.reduce_sum(returns * log_policy) / tf.reduce_sum(returns)
 
 
@@ -83,18 +70,7 @@ class Reinforce(tfrs.Model):
         noise = tf.random.normal(shape) if training else tf.random.stateless_normal(shape, [0, 0])
         decision = policy(batch.inputs, history, noise, training=training)
 
-        # Each snapshot's trend vectors get dimensions of their own, so one product gives every logit.
-        snapshots, size, width = (
-            tf.shape(negatives.trend)[0],
-            tf.size(negatives.item),
-            negatives.trend.shape[2],
-        )
-        trends = policy.trends(tf.reshape(tf.transpose(negatives.trend, [1, 0, 2]), [-1, width]))
-        own = tf.one_hot(negatives.snapshot, snapshots)[:, :, None] * decision.trend[:, None]
-        query = tf.concat([decision.user, tf.reshape(own, [requests, snapshots * TREND_WIDTH])], 1)
-        sampled = tf.concat([sampled, tf.reshape(trends, [size, snapshots * TREND_WIDTH])], 1)
-        sampled_logits = tf.matmul(query, sampled, transpose_b=True) + negatives.offset
-
+        sampled_logits = self._sampled_logits(decision, negatives, sampled)
         query = tf.gather(tf.concat([decision.user, decision.trend], 1), actions.request)
         chosen_logits = tf.reduce_sum(
             query * tf.concat([chosen, policy.trends(actions.trend)], 1), 1
@@ -104,7 +80,7 @@ class Reinforce(tfrs.Model):
             chosen_logits, tf.where(is_unseen, actions.request, -1), requests
         )
         everything = [sampled_logits, unseen[:, None], decision.repeat_logits, decision.vote_logits]
-        log_total = _log_sum_exp(tf.concat(everything, 1))
+        log_total = log_sum_exp(tf.concat(everything, 1))
 
         repeat_logits = pick(
             decision.repeat_logits, actions.request, tf.maximum(actions.position, 0)
@@ -118,3 +94,15 @@ class Reinforce(tfrs.Model):
             count,
         )
         return log_own - tf.gather(log_total, actions.request), decision.prior
+
+    def _sampled_logits(
+        self, decision: Decision, negatives: Negatives, vectors: tf.Tensor
+    ) -> tf.Tensor:
+        """[N, M]. Each snapshot's trends get dimensions of their own, so one product serves."""
+        snapshots = tf.shape(negatives.trend)[0]
+        by_item = tf.transpose(negatives.trend, [1, 0, 2])
+        trends = self.policy.trends(tf.reshape(by_item, [-1, by_item.shape[2]]))
+        own = tf.one_hot(negatives.snapshot, snapshots)[:, :, None] * decision.trend[:, None]
+        query = tf.concat([decision.user, tf.reshape(own, [-1, snapshots * TREND_WIDTH])], 1)
+        vectors = tf.concat([vectors, tf.reshape(trends, [-1, snapshots * TREND_WIDTH])], 1)
+        return tf.matmul(query, vectors, transpose_b=True) + negatives.offset

@@ -4,11 +4,11 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from intentrec.models.behaviour import Activity
-from intentrec.models.history import NEVER, Events, History
+from intentrec.models.history import NEVER, Events, History, pack
 from intentrec.models.inputs import Reader
 from intentrec.models.intent import INTENT_WIDTH
+from intentrec.models.log_sums import segment_log_sum_exp
 from intentrec.models.policy import Decision, Policy
-from intentrec.models.reinforce import segment_log_sum_exp
 from intentrec.models.trends import Trends
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config, ServingConfig
@@ -90,6 +90,7 @@ class Recommender:
         """The item ids and events in one order, whatever the caller's, and the request's time."""
         times = tf.minimum(request["timestamps"], LATEST_MS)
         item_ids, event_types = request["item_ids"], tf.strings.strip(request["event_types"])
+        # Orders simultaneous events, in the 19 bits that a time leaves free.
         tie_break = tf.strings.to_hash_bucket_fast(item_ids, 2**12) * 2**7
         if self._reader.has_types:
             tie_break += tf.strings.to_hash_bucket_fast(event_types, 2**7)
@@ -123,21 +124,17 @@ class Recommender:
         catalogue_logits = tf.linalg.matvec(tf.gather(self._vectors, items), query)
 
         rows = tf.range(tf.shape(items)[0])[:, None]
-        pairs = tf.cast(rows, tf.int64) * 2**32 + tf.cast(items, tf.int64)
+        pairs = pack(rows, items)
         distinct, group = tf.unique(tf.reshape(pairs, [-1]))
-        group, place = (
-            tf.reshape(group, tf.shape(items)),
-            tf.zeros_like(items) + tf.range(tf.shape(items)[1]),
-        )
-        is_first = (
-            tf.gather(tf.math.unsorted_segment_min(place, group, tf.size(distinct)), group) == place
-        )
+        group = tf.reshape(group, tf.shape(items))
+        place = tf.zeros_like(items) + tf.range(tf.shape(items)[1])
+        first = tf.math.unsorted_segment_min(place, group, tf.size(distinct))
+        is_first = tf.gather(first, group) == place
+        # An item's catalogue logit counts once, and each of its votes besides.
+        voted = tf.where(votes != UNKNOWN, group[:, wanted:], -1)
         totals = segment_log_sum_exp(
             tf.concat([catalogue_logits, decision.vote_logits], 1),
-            tf.concat(
-                [tf.where(is_first, group, -1), tf.where(votes != UNKNOWN, group[:, wanted:], -1)],
-                1,
-            ),
+            tf.concat([tf.where(is_first, group, -1), voted], 1),
             tf.size(distinct),
         )
         is_eligible = is_first & (items != UNKNOWN) & (history.last_seen(rows, items) < 0)
@@ -146,12 +143,10 @@ class Recommender:
 
 def _noise(user_id: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
     """N(0, I), drawn from each request alone, so that the same request gets the same z."""
-    seeds = (user_id + " " + tf.strings.as_string(time))[:, None] + [
-        f" {n}" for n in range(INTENT_WIDTH)
-    ]
-    return tf.math.ndtri(
-        (tf.cast(tf.strings.to_hash_bucket_fast(seeds, 2**22), tf.float32) + 0.5) / 2**22
-    )
+    dimensions = tf.constant([f" {n}" for n in range(INTENT_WIDTH)])
+    seeds = (user_id + " " + tf.strings.as_string(time))[:, None] + dimensions
+    draws = tf.cast(tf.strings.to_hash_bucket_fast(seeds, 2**22), tf.float32)
+    return tf.math.ndtri((draws + 0.5) / 2**22)
 
 
 def _leave_room(

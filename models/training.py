@@ -3,21 +3,20 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
 from intentrec.models.averaging import MovingAverage
 from intentrec.models.batches import Batch, BatchMaker
 from intentrec.models.checkpoint import Checkpoint
 from intentrec.models.feed import RAW_BATCH, Feed
+from intentrec.models.optimizer import make_optimizer
 from intentrec.models.policy import Policy
 from intentrec.models.reinforce import Reinforce
-from intentrec.models.tables import Table
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.split import TICKS
@@ -37,10 +36,6 @@ class Outcome:
     kl: float
 
 
-def _densify(pairs: Iterable[tuple[tf.Tensor, tf.Variable]]) -> list[tuple[tf.Tensor, tf.Variable]]:
-    return [(tf.convert_to_tensor(gradient), weight) for gradient, weight in pairs]
-
-
 class Training:
     """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick."""
 
@@ -58,17 +53,17 @@ class Training:
         self.batches = BatchMaker(catalog, recency, config.model)
         self._prepare = tf.function(self.batches, input_signature=RAW_BATCH, autograph=False)
         raw = feed.endless(int(batch_size), np.random.default_rng(config.seed))
-        self._stream = self._prefetched(
-            tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH)
+        self._stream = _prefetched(
+            tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
         )
 
         self.policy = Policy(catalog, config.model)
         self._model = Reinforce(self.policy)
-        self._model.compute_loss(
-            next(self._stream)
-        )  # Creates the weights, so a step is traced once.
-        self.checkpoint = self._add_optimizers()
-        self.step, self._test_step = (
+        # Creates the weights now, or the step would be traced twice.
+        self._model.compute_loss(next(self._stream))
+        self._model.optimizer, owners = make_optimizer(self.policy, self._settings)
+        self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
+        self._train_step, self._test_step = (
             tf.function(step, input_signature=[self._stream.element_spec], autograph=False)
             for step in (self._model.train_step, self._model.test_step)
         )
@@ -123,7 +118,7 @@ class Training:
         self._model.reset_metrics()
         taken = 0
         while not taken or (taken < most and time.monotonic() < deadline):
-            self.step(next(self._stream))
+            self._train_step(next(self._stream))
             average.step()
             taken += 1
         return taken, {name: float(mean.result()) for name, mean in self._model.means.items()}
@@ -134,31 +129,12 @@ class Training:
             self._test_step(batch)
         return float(self._model.means["policy_loss"].result())
 
-    def _prefetched(self, raw: tf.data.Dataset) -> Iterator[Batch]:
-        options = tf.data.Options()
-        options.autotune.enabled = False
-        options.experimental_optimization.apply_default_optimizations = False
-        return iter(raw.map(self._prepare).prefetch(2).with_options(options))
 
-    def _add_optimizers(self) -> Checkpoint:
-        """Adagrad touches only the rows that a step read, so its cost is the same for any catalogue."""
-        legacy = keras.optimizers.legacy
-        dense = legacy.Adam(
-            self._settings.learning_rate, beta_2=0.99, gradient_transformers=[_densify]
-        )
-        sparse = legacy.Adagrad(self._settings.embedding_learning_rate, 1e-5, epsilon=1e-12)
-        tables = {t.rows.ref() for t in self.policy.submodules if isinstance(t, Table) and t.sparse}
-        weights = self.policy.trainable_weights
-        owners = [sparse if weight.ref() in tables else dense for weight in weights]
-        groups = []
-        for optimizer in (dense, sparse):
-            own = [
-                weight for weight, owner in zip(weights, owners, strict=True) if owner is optimizer
-            ]
-            optimizer._create_all_weights(own)
-            groups.append((optimizer, own.copy))
-        self._model.optimizer = tfrs.experimental.optimizers.CompositeOptimizer(groups)
-        return Checkpoint(self.policy, [dense, sparse], owners)
+def _prefetched(raw: tf.data.Dataset, prepare: Callable[..., Batch]) -> tf.data.Iterator:
+    options = tf.data.Options()  # Optimising so simple a pipeline takes longer than it saves.
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return iter(raw.map(prepare).prefetch(2).with_options(options))
 
 
 def _report(writer: tf.summary.SummaryWriter, step: int, figures: dict[str, float]) -> None:

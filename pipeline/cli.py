@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="intentrec",
         description="Turns interaction logs into a recommender for TF Serving.",
-        epilog="Exit status: 0 done, 1 failed, 2 bad usage, config or input, 3 refused by the gate.",
+        epilog="Exit status: 0 done, 1 failed, 2 bad usage, config or input, 3 refused.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 

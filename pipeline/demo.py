@@ -50,7 +50,7 @@ def _describe_recommendations(export: str, log: pd.DataFrame) -> str:
     rankings, _ = rank_by_export(export, pa.table(requests))
     return "\n\n".join(
         f"{now.user_id}, whose hidden intent is {now.intent}\n"
-        f"  just did:     {', '.join(item or '(search)' for item in history.item_id.tail(_RECENT))}\n"
+        f"  just did:     {', '.join(history.item_id.tail(_RECENT).replace('', '(search)'))}\n"
         f"  recommended:  {', '.join(ranking[:_RECENT])}"
         for now, history, ranking in zip(latest.itertuples(), histories, rankings, strict=True)
     )

@@ -64,6 +64,7 @@ def build_steps(config: Config, out: str) -> list[BaseNode]:
         anomalies=validator.outputs["anomalies"],
     )
     pusher = Pusher(
+        config=settings,
         out=out,
         events=events,
         plan=plan,

@@ -29,7 +29,7 @@ def run_steps(
     runtime_parameter_utils.substitute_runtime_parameter(compiled, run_id)
     steps = [node.pipeline_node for node in compiled.nodes]
     for step in steps:
-        # TFX's runner has no hook between steps, so it is run once for each, with the others skipped.
+        # TFX's runner has no hook between steps, so it runs once for each and skips the rest.
         for other in steps:
             other.execution_options.skip.SetInParent()
         step.execution_options.ClearField("skip")

@@ -21,6 +21,8 @@ def run_round(
     Raises InputError for a log that cannot be used. A refusal is no error: see the `verdict`.
     """
     folder = OutputFolder(os.path.abspath(out))
+    if record := folder.read_record():
+        config = record.constrain(config)
     check_header(find_log_files(config.logs, folder.own_paths)[0], config)
 
     # Only now, since TFX takes ten seconds to import.

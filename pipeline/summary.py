@@ -7,9 +7,8 @@ from intentrec.schemas.metrics import AT, Metrics
 
 def describe_round(metrics: Metrics, out: str) -> str:
     data, evaluation = metrics.data, metrics.evaluation
-    lines = [
-        f"Used {data.rows_used:,} of {data.rows_read:,} rows, up to {data.newest_event:%Y-%m-%d %H:%M} UTC."
-    ]
+    newest = f"{data.newest_event:%Y-%m-%d %H:%M} UTC"
+    lines = [f"Used {data.rows_used:,} of {data.rows_read:,} rows, up to {newest}."]
     left_out = {
         **{f"rejected, since {reason}": rows for reason, rows in data.rejected_because.items()},
         "repeated a file or an event_id": data.rows_duplicate,

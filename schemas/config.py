@@ -44,6 +44,7 @@ class DataConfig(Section):
 class SplitConfig(Section):
     test_share: Annotated[float, Field(gt=0, le=0.4)] = 0.1
     cutoff: datetime | None = None
+    newest_events: Annotated[int, Field(ge=1_000)] = 10_000_000
 
 
 class BehaviourConfig(Section):

@@ -19,12 +19,13 @@ class UserSample(BaseModel):
 
 
 class Period(BaseModel):
-    """The events before `stop`.
+    """The events that are learned: from `start`, and before `stop`. Older ones are only history.
 
     `ticks` are the times that cut them into TICKS slices with equally many events. They are the
     model's clock, so it needs no setting for whether items age in hours or in months.
     """
 
+    start: int
     stop: int
     ticks: list[int]
     events: int

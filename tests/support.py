@@ -79,7 +79,7 @@ def prepare(log, folder, **settings):
 
 
 def request(histories, time, width=None, device="phone", user="someone"):
-    """Inputs of `serving_default` for histories of (item, event type, time), all asked at `time`."""
+    """Inputs of `serving_default` for histories of (item, event type, time)."""
     width = width or max(1, *map(len, histories))
     rows = [[("", "", 0)] * (width - len(history)) + list(history) for history in histories]
     return {

@@ -12,7 +12,7 @@ from intentrec.schemas.errors import InputError
 
 
 def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
-    """The log files that a file, folder or glob names, but for paths that start with `leave_out`."""
+    """The log files that a file, folder or glob names, but for paths under `leave_out`."""
     is_local = FileSystems.get_scheme(source) is None
     if is_local:
         source = os.path.abspath(source)
@@ -23,7 +23,9 @@ def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
         # Markers and unfinished output start with _ or . below the folder that the user named.
         named = len(os.path.dirname(re.split(r"[*?[]", source)[0])) if is_glob else len(source)
         pattern = source if is_glob else glob.escape(source)
-        matches = FileSystems.match([pattern, files.join(pattern, "**")])
+        itself, inside = FileSystems.match([pattern, files.join(pattern, "**")])
+        # Spark names a folder like a file, as in events.parquet.
+        matches = [inside] if inside.metadata_list and not is_glob else [itself, inside]
         found = [
             entry.path
             for match in matches
@@ -40,6 +42,6 @@ def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
     if packed or not logs:
         endings = ", ".join(FORMATS)
         raise InputError(
-            f"{(packed or found)[0]}: a log file's name must end in one of {endings}, or that and .gz"
+            f"{(packed or found)[0]}: its name must end in one of {endings}, gzipped or not"
         )
     return logs

@@ -17,9 +17,11 @@ from intentrec.schemas.events import DAY_MS, HOUR_MS, LATEST_MS, MINUTE_MS
 INVALID = 0
 
 _UNITS = {"s": 1e-3, "ms": 1, "us": 1e3, "ns": 1e6}  # How many make a millisecond.
+_SPREADSHEET_DAYS = (36_526, 54_789)  # The years 2000 to 2049.
 _CLOCK = (
     r"(?:,?[T ]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r" ?(?P<half>[AP]M)?)? ?(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
+    r" ?(?P<half>[AP]M)?)? ?(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
 )
 _YEAR_FIRST = r"(?i)^(?P<year>\d{4})[-/.](?P<month>\d{1,2})[-/.](?P<day>\d{1,2})" + _CLOCK
 _YEAR_LAST = r"(?i)^(?P<month>\d{1,2})[-/.](?P<day>\d{1,2})[-/.](?P<year>\d{4})" + _CLOCK
@@ -72,6 +74,14 @@ def _per_millisecond(numbers: np.ndarray, settings: DataConfig) -> np.ndarray:
     """From 1973 to 2200, the size of a number settles its unit."""
     if settings.time_unit:
         return np.full(len(numbers), _UNITS[settings.time_unit])
+    if (
+        len(numbers)
+        and _SPREADSHEET_DAYS[0] <= numbers.min() <= numbers.max() < _SPREADSHEET_DAYS[1]
+    ):
+        raise InputError(
+            f"the time {numbers[0]} may be a spreadsheet's count of days. Save the column as "
+            "dates or, if it counts from 1970, set data.time_unit."
+        )
     return np.array(list(_UNITS.values()))[np.searchsorted([1e11, 1e14, 1e17], numbers, "right")]
 
 

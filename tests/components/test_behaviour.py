@@ -67,6 +67,14 @@ def test_nothing_after_the_cutoff_reaches_the_trainer(tmp_path):
     assert one.examples("fresh/Split-train") != other.examples("fresh/Split-train")
 
 
+def test_events_before_the_newest_are_only_history(tmp_path):
+    prepared = prepare(simulate(users=100), tmp_path, split={"newest_events": 1000})
+    examples = prepared.examples() + prepared.examples("examples/Split-eval")
+    log = prepared.log[prepared.log.timestamp < prepared.plan.before_cutoff.stop]
+    assert actions_in(examples) == clicks_in(log.tail(1000))
+    assert min(example["timestamps"][0] for example in examples) < log.timestamp.iloc[-1000]
+
+
 def test_y_is_masked_where_its_window_passes_the_cutoff(tmp_path):
     shop = prepare(simulate(users=60), tmp_path, behaviour={"window_minutes": 600})
     known = {

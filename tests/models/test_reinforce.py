@@ -3,7 +3,8 @@ import pytest
 import tensorflow as tf
 
 from intentrec.models import batches
-from intentrec.models.batches import BatchMaker, NegativeSampler
+from intentrec.models.batches import BatchMaker
+from intentrec.models.negatives import NegativeSampler
 from intentrec.models.policy import Policy
 from intentrec.models.reinforce import Reinforce, reinforce_loss
 from intentrec.models.serving import Recommender

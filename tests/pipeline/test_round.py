@@ -14,6 +14,7 @@ from intentrec.pipeline.rounds import run_round
 from intentrec.pipeline.simulator import START_MS, simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS
+from intentrec.schemas.folder import FolderRecord
 
 ROOT = Path(__file__).parents[2]
 STEPS = [
@@ -155,6 +156,21 @@ def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_
     assert (published.verdict, published.serving.version) == ("published", 2)
 
 
+def test_a_folders_signature_never_changes(demo, tmp_path, capfd):
+    out = shutil.copytree(demo[1], tmp_path / "out")
+    log = tmp_path / "log.csv"
+    simulate(users=20).drop(columns="device").to_csv(log)
+    for settings, cause in (
+        (["--set", "serving.k=5"], "serving.k is 5, but this output folder serves 100"),
+        (["--set", "data.context=[device, intent]"], "data.context is"),
+        ([], "no file of the log has the column 'device'"),
+    ):
+        assert main(["run", str(log), "--out", str(out), *settings]) == 2
+        assert cause in capfd.readouterr().err
+    later_column = FolderRecord(context=[], k=100).constrain(Config(logs="log.csv"))
+    assert later_column.context == []
+
+
 def test_bad_input_found_inside_a_step_exits_2(tmp_path, capfd):
     (tmp_path / "log.csv").write_text(
         "user_id,item_id,timestamp,event_type\nu,a,1,buy\nu,a,2,refund\n"
@@ -175,7 +191,10 @@ def test_bad_input_found_inside_a_step_exits_2(tmp_path, capfd):
 )
 def test_mistakes_are_named_before_tensorflow_is_loaded(tmp_path, arguments, cause):
     (tmp_path / "log.csv").write_text("user_id,sku,timestamp\nu,a,1\n")
-    program = "import sys; from intentrec.pipeline.cli import main; print(main(), 'tensorflow' in sys.modules)"
+    program = (
+        "import sys; from intentrec.pipeline.cli import main; "
+        "print(main(), 'tensorflow' in sys.modules)"
+    )
     done = subprocess.run(
         [sys.executable, "-c", program, "run", *arguments, "--out", "out"],
         cwd=tmp_path,

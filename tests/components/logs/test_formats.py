@@ -115,7 +115,8 @@ def test_finds_logs_by_folder_and_glob_without_markers(tmp_path):
         (folder / name).touch()
     logs = [str(folder / "a.csv"), str(folder / "day=2/b.parquet")]
     assert find_log_files(str(folder), leave_out=(str(folder / "out"),)) == logs
-    folder = folder.rename(tmp_path / "logs")
+    folder = folder.rename(tmp_path / "logs.parquet")
+    assert str(folder) not in find_log_files(str(folder))
     assert find_log_files(str(folder / "day=*")) == [str(folder / "day=2/b.parquet")]
     assert find_log_files(str(folder / "*.csv")) == [str(folder / "a.csv")]
     with pytest.raises(InputError, match="there is no log"):

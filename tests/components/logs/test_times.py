@@ -80,6 +80,11 @@ def test_an_ambiguous_time_asks_for_a_format(value):
         parse(value)
 
 
+def test_a_spreadsheets_count_of_days_is_not_read_as_seconds():
+    with pytest.raises(InputError, match="count of days"):
+        parse("45688.5", "45689.25")
+
+
 def test_another_row_or_a_setting_settles_the_ambiguity():
     april = parse("2025-04-03")
     assert parse("03/04/2025", "13/04/2025")[:1] == april

@@ -1,0 +1,43 @@
+"""Adagrad for the large embedding tables, and Adam for everything else."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import tensorflow as tf
+import tf_keras as keras
+from tensorflow_recommenders.experimental.optimizers import CompositeOptimizer
+
+from intentrec.models.policy import Policy
+from intentrec.models.tables import Table
+from intentrec.schemas.config import TrainingConfig
+
+Optimizer: TypeAlias = keras.optimizers.legacy.Optimizer
+Gradient = tuple[tf.Tensor, tf.Variable]
+
+# About ten sightings' worth of squared gradient, so that one sighting does not move an item far.
+_FIRST_ACCUMULATOR = 1e-5
+
+
+def _densify(pairs: Iterable[Gradient]) -> list[Gradient]:
+    return [(tf.convert_to_tensor(gradient), weight) for gradient, weight in pairs]
+
+
+def make_optimizer(
+    policy: Policy, settings: TrainingConfig
+) -> tuple[CompositeOptimizer, list[Optimizer]]:
+    """Also returns the optimiser of each trainable weight.
+
+    Adagrad touches only the rows that a step read, so a step costs the same for any catalogue.
+    """
+    legacy = keras.optimizers.legacy  # Only these have fused kernels without XLA.
+    dense = legacy.Adam(settings.learning_rate, beta_2=0.99, gradient_transformers=[_densify])
+    sparse = legacy.Adagrad(settings.embedding_learning_rate, _FIRST_ACCUMULATOR, epsilon=1e-12)
+    tables = {t.rows.ref() for t in policy.submodules if isinstance(t, Table) and t.sparse}
+    weights = policy.trainable_weights
+    owners = [sparse if weight.ref() in tables else dense for weight in weights]
+    groups = []
+    for optimizer in (dense, sparse):
+        own = [weight for weight, owner in zip(weights, owners, strict=True) if owner is optimizer]
+        optimizer._create_all_weights(own)  # So that a checkpoint can be restored before a step.
+        groups.append((optimizer, own.copy))
+    return CompositeOptimizer(groups), owners
