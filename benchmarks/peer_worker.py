@@ -8,7 +8,6 @@ FOLDER has train.parquet and histories.parquet. Each line of output is one check
 import json
 import sys
 import time
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +23,11 @@ def as_dataset(events: pd.DataFrame) -> Dataset:
     )
 
 
+def make_trainer() -> lightning.Trainer:
+    noise = ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary")
+    return lightning.Trainer(accelerator="cpu", **dict.fromkeys(noise, False))
+
+
 def main(folder: Path, loss: str, length: int, seconds: float, checkpoints: int) -> None:
     lightning.seed_everything(0, verbose=False)
     train = pd.read_parquet(folder / "train.parquet")
@@ -31,9 +35,6 @@ def main(folder: Path, loss: str, length: int, seconds: float, checkpoints: int)
     histories = pd.read_parquet(folder / "histories.parquet")
     histories = histories[histories.item_id.isin(train.item_id)]
     events, requests = as_dataset(train), as_dataset(histories)
-    silent = dict.fromkeys(
-        ["logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"], False
-    )
     model = SASRecModel(
         n_factors=64,
         n_blocks=2,
@@ -43,7 +44,7 @@ def main(folder: Path, loss: str, length: int, seconds: float, checkpoints: int)
         n_negatives=128,
         lr=0.003,
         batch_size=128,
-        get_trainer_func=partial(lightning.Trainer, accelerator="cpu", **silent),
+        get_trainer_func=make_trainer,
     )
     spent, epochs = 0.0, 0
     # Closer together at first, where the curve is steep.
