@@ -22,6 +22,7 @@ setup(
     install_requires=[
         "apache-beam",
         "dill",  # TFX 1.16 needs it and does not declare it.
+        "filelock>=3.15",
         "numpy",
         "pandas",
         "pyarrow",
@@ -34,6 +35,7 @@ setup(
         "tensorflow-recommenders>=0.7.7",
         "tf-keras",
         "tfx>=1.16,<1.22",
+        "typing-extensions",
     ],
     extras_require={
         "dev": [
@@ -41,6 +43,7 @@ setup(
             "matplotlib",
             "mypy",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "types-python-dateutil",
             "types-PyYAML",

@@ -10,7 +10,7 @@ from tfx.dsl.components.base.base_node import BaseNode
 from tfx.orchestration.pipeline import Pipeline
 
 from intentrec.components import files
-from intentrec.components.pusher import describe_data
+from intentrec.components.verdicts import describe_data
 from intentrec.pipeline.graph import build_steps
 from intentrec.pipeline.local import BEAM_ARGS, run_steps
 from intentrec.schemas.config import Config
@@ -29,8 +29,8 @@ def _time(steps: list[BaseNode], root: Path) -> dict[str, float]:
 
 
 def time_data_steps(config: Config, root: Path) -> dict[str, float]:
-    """Runs Ingest, Split, Catalog and Behaviour as a round does."""
-    return _time(build_steps(config, str(root / "out"))[:4], root)
+    """Runs a first round as far as Behaviour."""
+    return _time(build_steps(config, str(root / "out"))[:5], root)
 
 
 def _time_stock(paths: list[Path], work: Path) -> tuple[int, float]:

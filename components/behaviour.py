@@ -19,21 +19,21 @@ from tfx.types.standard_artifacts import Examples, Schema, TransformGraph
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from intentrec.components import files
-from intentrec.components.actions import discounted_returns, join_outcomes
 from intentrec.components.artifacts import Cases, Events, Plan
 from intentrec.components.cases import held_out_cases
-from intentrec.components.catalog import learnable, read_catalog
+from intentrec.components.catalog import read_catalog
+from intentrec.components.drift import EVENTS_SPLIT, describe_events
 from intentrec.components.event_table import Bucket
-from intentrec.components.stretches import Timelines
+from intentrec.components.lessons import Lesson
 from intentrec.components.workers import Workers
 from intentrec.schemas.config import BehaviourConfig, Config
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import MINUTE_MS, LogSummary
+from intentrec.schemas.events import LogSummary, Standing
 from intentrec.schemas.features import LENGTH, example_schema
-from intentrec.schemas.split import Period, SplitPlan
+from intentrec.schemas.split import SplitPlan
 
-REPLAYED_EVENTS = 1_000_000  # CatchUp sees about this many older events again, at most.
 _SAMPLED_EVENTS = 30_000
+_DESCRIBED_EVENTS = 5_000
 
 
 @component(use_beam=True)
@@ -61,7 +61,8 @@ def Behaviour(
         outputs,
     )
     examples.split_names = json.dumps(["train", "eval"])
-    fresh_examples.split_names = sample.split_names = json.dumps(["train"])
+    fresh_examples.split_names = json.dumps(["train"])
+    sample.split_names = json.dumps(["train", EVENTS_SPLIT])
     context = files.read_record(events.uri, LogSummary).context
     files.write_text(files.join(schema.uri, "schema.pbtxt"), str(example_schema(context)))
 
@@ -72,7 +73,7 @@ class Outputs:
 
     examples: str  # For the Trainer: nothing in them derives from an event after the cutoff.
     fresh_examples: str  # For CatchUp: all the newest events but the Gate's, and some older ones.
-    sample: str  # For StatisticsGen: a few of the fresh examples.
+    sample: str  # For StatisticsGen: a few of the fresh examples, and of the newest events.
     test_cases: str
     gate_cases: str
 
@@ -86,9 +87,10 @@ def write_behaviour(
     outputs: Outputs,
 ) -> None:
     """`catalogs` are the folders of the catalogue at the cutoff and at the end."""
+    early = Lesson.of(plan, plan.before_cutoff, read_catalog(catalogs[0]), settings)
+    late = Lesson.of(plan, plan.before_end, read_catalog(catalogs[1]), settings)
     summary = files.read_record(events, LogSummary)
-    early_types, late_types = (read_catalog(folder).event_types for folder in catalogs)
-    job = _Job(events, summary, plan, early_types, late_types, settings, outputs)
+    job = _Job(events, summary, plan, early, late, settings, outputs)
     if not sum(workers.map(job.write_bucket, range(summary.buckets))):
         raise InputError("no item earns a reward before the cutoff, so there is nothing to learn")
 
@@ -103,8 +105,8 @@ class _Job:
     events: str
     summary: LogSummary
     plan: SplitPlan
-    early_types: list[str]
-    late_types: list[str]
+    early: Lesson
+    late: Lesson
     settings: BehaviourConfig
     outputs: Outputs
 
@@ -112,38 +114,32 @@ class _Job:
         """Returns how many examples the Trainer gets from this bucket."""
         whole, plan, outputs = Bucket.read(self.events, number), self.plan, self.outputs
 
-        early = self._timelines(whole, plan.before_cutoff, self.early_types)
+        early, wanted = self.early.timelines(whole)
         is_validation = plan.validation.holds(early.bucket.user_hash, early.bucket.time)
-        count = _write_examples(outputs.examples, "train", number, early.examples(~is_validation))
+        count = _write_examples(
+            outputs.examples, "train", number, early.examples(wanted & ~is_validation)
+        )
         _write_examples(outputs.examples, "eval", number, early.examples(is_validation))
 
-        late = self._timelines(whole, plan.before_end, self.late_types)
-        is_fresh = late.bucket.time >= plan.validation.since
-        # The hash's high bits choose the held-out users, and its low bits the bucket.
-        draw = (late.bucket.user_hash >> 20) % 2**20 / 2**20
-        is_replayed = draw < REPLAYED_EVENTS / plan.before_cutoff.events
-        fresh = list(late.examples(is_fresh | is_replayed))
+        late, wanted = self.late.timelines(whole)
+        fresh = list(late.examples(wanted))
         _write_examples(outputs.fresh_examples, "train", number, fresh)
         _write_examples(outputs.sample, "train", number, map(self._sample, fresh[:1]))
+        _write_examples(outputs.sample, EVENTS_SPLIT, number, [self._newest_events(whole)])
 
         for users, folder in ((plan.test, outputs.test_cases), (plan.gate, outputs.gate_cases)):
-            cases = held_out_cases(
-                whole, users, plan.before_end.stop, self.summary.context, self.settings
-            )
+            cases = held_out_cases(whole, users, plan, self.summary.context, self.settings)
             files.write_table(files.join(folder, f"{number:05d}.arrow"), cases)
         return count
 
-    def _timelines(self, whole: Bucket, period: Period, event_types: list[str]) -> Timelines:
-        bucket = learnable(whole, self.plan, period)
-        user, time, window = bucket.user, bucket.time, self.settings.outcome_minutes * MINUTE_MS
-        actions = join_outcomes(
-            user, time, bucket.item, bucket.is_impression, bucket.reward, window
-        )
-        returns = discounted_returns(user, time, *actions, period.stop, self.settings)
-        returns[time < period.start] = 0
-        return Timelines(
-            bucket, returns, period.stop, event_types, self.summary.context, self.settings
-        )
+    def _newest_events(self, bucket: Bucket) -> pa.RecordBatch:
+        plan = self.plan
+        is_newest = plan.is_tail(bucket.time, bucket.standing)
+        if plan.warm:
+            is_newest = (bucket.standing == Standing.NEW) & (bucket.time < plan.before_end.stop)
+        rows = np.flatnonzero(is_newest)
+        stride = 1 + len(rows) * self.summary.buckets // _DESCRIBED_EVENTS
+        return describe_events(bucket, rows[::stride], self.summary.context)
 
     def _sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         events = batch.column(LENGTH).flatten().to_numpy().sum()

@@ -22,7 +22,7 @@ from intentrec.components.artifacts import Events, Plan
 from intentrec.components.event_table import Bucket, encode, run_starts
 from intentrec.components.workers import Workers
 from intentrec.schemas import catalog as layout
-from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
+from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN
 from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
@@ -50,10 +50,18 @@ def read_catalog(folder: str) -> layout.Catalog:
         return layout.Catalog.load(file)
 
 
+def is_withheld(bucket: Bucket, plan: SplitPlan) -> np.ndarray:
+    return plan.is_tail(bucket.time, bucket.standing) & plan.gate.holds(
+        bucket.user_hash, bucket.time
+    )
+
+
 def learnable(bucket: Bucket, plan: SplitPlan, period: Period) -> Bucket:
     """The events that a model may know at the end of `period`."""
-    withheld = plan.gate.holds(bucket.user_hash, bucket.time)
-    return bucket.where((bucket.time < period.stop) & ~withheld)
+    hidden = (
+        is_withheld(bucket, plan) if period.has_tail else plan.is_tail(bucket.time, bucket.standing)
+    )
+    return bucket.where((bucket.time < period.stop) & ~hidden)
 
 
 def build_catalogs(
@@ -80,7 +88,7 @@ def _count_bucket(
         bucket = learnable(whole, plan, period)
         tick = np.searchsorted(period.ticks, bucket.time).astype(np.int16)
         parts = {
-            "items": _items(bucket),
+            "items": _items(bucket, period.start),
             "counts": _counts(bucket, tick),
             "visits": _visits(bucket, tick),
             **{
@@ -97,8 +105,14 @@ def _values(bucket: Bucket, name: str) -> pa.Table:
     return pa.table({"name": names, "rows": rows, "reward": reward}).filter(rows > 0)
 
 
-def _items(bucket: Bucket) -> pa.Table:
+def _items(bucket: Bucket, start: int) -> pa.Table:
     """Each item's code in this bucket, with the newest categories that it was given."""
+    is_current = (
+        np.bincount(
+            bucket.item[bucket.time >= start] + 1, minlength=len(bucket.names("item_id")) + 1
+        )[1:]
+        > 0
+    )
     category = bucket.codes("category")
     is_given = pc.binary_length(bucket.names("category")).to_numpy()[category] > 0
     rows = pd.DataFrame({"time": bucket.time * is_given, "category": category, "code": bucket.item})
@@ -108,6 +122,7 @@ def _items(bucket: Bucket) -> pa.Table:
         {
             "code": newest.index.to_numpy(),
             "item": bucket.names("item_id").take(newest.index.to_numpy()),
+            "is_current": is_current[newest.index],
             "time": newest.time.to_numpy(),
             "category": bucket.names("category").take(newest.category.to_numpy()),
         }
@@ -156,18 +171,20 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
 
     newest = pd.DataFrame()
     for part in parts("items"):
-        newest = pd.concat([newest, part.drop(["code"]).to_pandas()])
+        newest = pd.concat([newest, part.drop(["code"]).to_pandas()], ignore_index=True)
+        newest["is_current"] = newest.groupby("item", sort=False).is_current.transform("max")
         newest = newest.sort_values(["time", "category"]).drop_duplicates("item", keep="last")
-    newest = newest.sort_values("item")
+    newest = newest[newest.is_current].sort_values("item")  # The others have aged out.
     items = pa.array(newest.item, pa.string())
 
     counts, visits = [], []
     for known, count, visit in zip(parts("items"), parts("counts"), parts("visits"), strict=True):
         codes = known["code"].to_numpy()
         index = np.zeros(codes.max(initial=0) + 2, np.int32)  # The code -1 finds UNKNOWN.
-        index[codes] = pc.index_in(known["item"], items).to_numpy() + 1
+        index[codes] = pc.index_in(known["item"], items).fill_null(-1).to_numpy() + 1
         code, tick = np.divmod(count["key"].to_numpy(), TICKS)
-        counts.append(count.set_column(0, "key", [index[code].astype(np.int64) * TICKS + tick]))
+        count = count.set_column(0, "key", [index[code].astype(np.int64) * TICKS + tick])
+        counts.append(count.filter(index[code] != UNKNOWN))
         visits.append(
             {
                 name: index[column.to_numpy()] if name.startswith("item") else column.to_numpy()

@@ -1,8 +1,9 @@
-"""Evaluator: scores an export on held-out cases, through its signature, beside the simple rules."""
+"""Evaluator: scores an export on held-out cases, through its signature, beside its rivals."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
@@ -18,59 +19,92 @@ from intentrec.components.catalog import read_catalog
 from intentrec.components.rules import rank_by_rules
 from intentrec.models import metrics
 from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.folder import Start
 from intentrec.schemas.metrics import AT, Difference, Evaluation
 
-MODEL = "model"
+MODEL, INCUMBENT = "model", "incumbent"
 _BATCH = 256
 
 
 @component
 def Evaluator(
+    incumbent: InputArtifact[Model],
     model: InputArtifact[Model],
     cases: InputArtifact[Cases],
     catalog: InputArtifact[TransformGraph],
     evaluation: OutputArtifact[ModelEvaluation],
 ) -> None:
-    scored = score(serving_model_dir(model.uri), read_cases(cases.uri), read_catalog(catalog.uri))
+    start = files.read_record(incumbent.uri, Start)
+    rival = start.export if start.warm else None  # It has learned most of a cold round's tail.
+    scored = score(
+        serving_model_dir(model.uri), read_cases(cases.uri), read_catalog(catalog.uri), rival
+    )
     files.write_record(evaluation.uri, scored.evaluation)
 
 
 @dataclass(frozen=True)
 class Scored:
-    """The arrays have one value for each chosen item."""
+    """`chosen` has a row for each chosen item: its user, request, reward and is_fair."""
 
     evaluation: Evaluation
-    gains: dict[str, np.ndarray]  # By ranker.
-    reward: np.ndarray
-    user: np.ndarray
+    chosen: pd.DataFrame
+    gains: pd.DataFrame  # The same rows, and a column for each ranker.
 
-    def against(self, rival: str) -> Difference:
-        return metrics.paired_difference(
-            self.gains[MODEL], self.gains[rival], self.reward, self.user
+    @property
+    def users(self) -> int:
+        return self.chosen.user.nunique()
+
+    @property
+    def requests(self) -> int:
+        return self.chosen.request.nunique()
+
+    @property
+    def ndcg(self) -> float:
+        return float(np.average(self.gains[MODEL], weights=self.chosen.reward))
+
+    def fair_only(self) -> "Scored":
+        return Scored(
+            self.evaluation, self.chosen[self.chosen.is_fair], self.gains[self.chosen.is_fair]
         )
 
+    def against(self, rival: str) -> Difference:
+        gain, other, reward = map(
+            np.asarray, (self.gains[MODEL], self.gains[rival], self.chosen.reward)
+        )
+        return metrics.paired_difference(gain, other, reward, pd.factorize(self.chosen.user)[0])
 
-def score(export: str, cases: pa.Table, catalog: Catalog) -> Scored:
+
+def score(export: str, cases: pa.Table, catalog: Catalog, incumbent: str | None) -> Scored:
     ranking, is_finite = rank_by_export(export, cases)
-    rankings = {MODEL: ranking, **rank_by_rules(catalog, cases["item_ids"].to_pylist())}
-    chosen = cases["chosen"].to_pylist()
-    reward = np.array([reward for rewards in cases["rewards"].to_pylist() for reward in rewards])
-    users, user = np.unique(cases["user_id"].to_pylist(), return_inverse=True)
+    rankings: dict[str, metrics.Rankings] = {MODEL: ranking}
+    if incumbent:
+        rankings[INCUMBENT] = rank_by_export(incumbent, cases)[0]
+    rankings.update(rank_by_rules(catalog, cases["item_ids"].to_pylist()))
+    items = cases["chosen"].to_pylist()
+    request = np.repeat(np.arange(len(items)), list(map(len, items)) or 0)
+    chosen = pd.DataFrame(
+        {
+            "user": cases["user_id"].to_numpy()[request],
+            "request": request,
+            "reward": pc.list_flatten(cases["rewards"]).to_numpy(),
+            "is_fair": pc.list_flatten(cases["is_fair"]).to_numpy(),
+        }
+    )
     evaluation = Evaluation(
-        users=len(users),
+        users=chosen.user.nunique(),
         requests=len(cases),
         is_finite=is_finite,
         accuracy={
-            name: metrics.accuracy(lists, chosen, reward, catalog.items)
+            name: metrics.accuracy(lists, items, chosen.reward.to_numpy(), catalog.items)
             for name, lists in rankings.items()
-            if chosen
+            if items and (name != INCUMBENT or chosen.is_fair.all())
         },
     )
     gains = {
-        name: metrics.discounted_gain(metrics.ranks(lists, chosen))
+        name: metrics.discounted_gain(metrics.ranks(lists, items))
         for name, lists in rankings.items()
     }
-    return Scored(evaluation, gains, reward, np.repeat(user, list(map(len, chosen))))
+    return Scored(evaluation, chosen, pd.DataFrame(gains))
 
 
 def rank_by_export(export: str, cases: pa.Table, length: int = AT) -> tuple[list[list[str]], bool]:

@@ -1,5 +1,6 @@
 """The event table: files of whole users, each sorted by user and time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +23,21 @@ def hash_text(values: pa.Array) -> np.ndarray:
     return (hashes >> np.uint64(1)).astype(np.int64)
 
 
+def hash_rows(columns: Iterable[pa.ChunkedArray], seed: np.ndarray | int = 0) -> np.ndarray:
+    """A uint64 for each row. Output folders store these, so they must never change."""
+    rows = np.asarray(seed, np.uint64)
+    for column in columns:
+        values = column.chunk(0)
+        if values.type == pa.string():
+            values = values.dictionary_encode()
+        if pa.types.is_dictionary(values.type):
+            hashes = hash_text(values.dictionary)[values.indices.to_numpy()]
+        else:
+            hashes = values.to_numpy().view(f"i{values.type.bit_width // 8}")
+        rows = pd.util.hash_array(rows + hashes.astype(np.uint64))
+    return rows
+
+
 def encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
     """Dictionary-encodes text, so that the codes sort as the text does."""
     encoded = pa.concat_arrays([pa.array([], column.type), *column.chunks]).dictionary_encode()
@@ -38,6 +54,11 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
     starts = np.ones(len(keys[0]), bool)
     starts[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
     return starts
+
+
+def run_firsts(starts: np.ndarray) -> np.ndarray:
+    """For each row, the first row of its run."""
+    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
 @dataclass(frozen=True)
@@ -96,6 +117,10 @@ class Bucket:
     @cached_property
     def reward(self) -> np.ndarray:
         return self.column("reward").to_numpy()
+
+    @cached_property
+    def standing(self) -> np.ndarray:
+        return self.column("standing").to_numpy()
 
     @cached_property
     def is_impression(self) -> np.ndarray:

@@ -4,82 +4,125 @@ from collections import Counter
 from functools import partial
 
 import apache_beam as beam
-import numpy as np
-import pyarrow as pa
 from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
+    InputArtifact,
     OutputArtifact,
     Parameter,
 )
 from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import Model
 
 from intentrec.components import files
 from intentrec.components.artifacts import Events
-from intentrec.components.event_table import Bucket, bucket_path, encode, hash_text, run_starts
+from intentrec.components.buckets import BucketCounts, BucketWriter, drop_repeated_ids
+from intentrec.components.logs.cache import FileCache
 from intentrec.components.logs.find import find_log_files
-from intentrec.components.logs.parse import ParsedFile, parse_file
+from intentrec.components.logs.parse import ParsedFile
 from intentrec.components.logs.rewards import settle_rewards
-from intentrec.components.output import OutputFolder
-from intentrec.components.shuffle import ROWS_PER_BUCKET, Part, shuffle
+from intentrec.components.output.folder import LEDGER, OutputFolder
+from intentrec.components.shuffle import shuffle
 from intentrec.components.workers import Workers
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import MAX_EVENTS_PER_USER, LogSummary
+from intentrec.schemas.events import LogSummary
+from intentrec.schemas.folder import Start
 
 
 @component(use_beam=True)
 def Ingest(
     config: Parameter[str],
     out: Parameter[str],
+    incumbent: InputArtifact[Model],
     events: OutputArtifact[Events],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    settings = Config.model_validate_json(config)
-    paths = find_log_files(settings.logs, leave_out=OutputFolder(out).own_paths)
-    ingest(paths, settings, Workers(beam_pipeline.options, events.uri), events.uri)
+    settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
+    ingest(
+        settings, OutputFolder(out), start, Workers(beam_pipeline.options, events.uri), events.uri
+    )
 
 
-def ingest(paths: list[str], config: Config, workers: Workers, folder: str) -> LogSummary:
-    """Writes the event table, its summary and the rejected rows to `folder`."""
-    scratch, rejects = files.join(folder, "scratch"), files.join(folder, "rejected")
-    parse = partial(parse_file, config=config, parts=scratch, rejects=rejects)
-    parsed: list[ParsedFile] = workers.map(parse, list(enumerate(paths)))
+def ingest(
+    config: Config, out: OutputFolder, start: Start, workers: Workers, folder: str
+) -> LogSummary:
+    """Writes the event table and its summary to `folder`. Parses only files that `out` lacks."""
+    paths = find_log_files(config.logs, leave_out=out.own_paths)
+    cache = FileCache(out.cache, config, is_trusted=not start.is_forced_cold)
+    parsed, contents, files_parsed = cache.parse(paths, workers.map)
     rejected = sum((Counter(file["rejected"]) for file in parsed), Counter[str]())
     good_rows = sum(rows for file in parsed for _, rows in file["parts"])
-    _check_rejected(parsed, rejected, good_rows, config, rejects)
+    _check_rejected(parsed, rejected, good_rows, config, cache.rejected)
 
     columns = {name for file in parsed for name in file["columns"]}
-    for name in (*config.columns, *(config.data.context or ())):
-        if name not in columns:
-            raise InputError(f"no file of the log has the column {config.log_columns[name]!r}")
+    context = _settle_context(config, out, columns)
     distinct = list({file["fingerprint"]: file for file in parsed}.values())
     rows_with_item = Counter[str]()
     for file in distinct:
         rows_with_item.update(file["rows_with_item"])
     rewards = settle_rewards(config.rewards, rows_with_item, "reward" in columns)
 
-    parts = [part for file in distinct for part in file["parts"]]
+    scratch = files.join(folder, "scratch")
+    parts = [(files.join(cache.folder, name), n) for file in distinct for name, n in file["parts"]]
     if "event_id" in columns:
         groups = list(enumerate(shuffle(workers, parts, "event_id", scratch)))
-        parts = workers.map(partial(_drop_repeated_ids, folder=scratch), groups)
+        parts = workers.map(partial(drop_repeated_ids, folder=scratch), groups)
     distinct_rows = sum(rows for _, rows in parts)
     buckets = list(enumerate(shuffle(workers, parts, "user_id", scratch)))
-    kept = sum(workers.map(partial(_write_bucket, rewards=rewards, folder=folder), buckets))
+    learned = files.join(start.state, LEDGER) if start.state else None
+    writer = BucketWriter(folder, len(buckets), rewards, config.data.exclude, learned)
+    may_leave_out = start.incumbent and not start.is_forced_cold
+    refused = [r for r in out.refused() if may_leave_out and r.settings == config.digest]
+    write = partial(writer.write, refused=[out.refused_path(r.id) for r in refused])
+    counts: list[BucketCounts] = workers.map(write, buckets)
     files.remove_tree(scratch)
+    kept, excluded = sum(n["kept"] for n in counts), sum(n["excluded"] for n in counts)
+    new = sum(n["new"] for n in counts)
+    # Under other settings the same rows may be other events, so only their number can be compared.
+    _check_loss(start, kept - new if start.warm else distinct_rows)
 
+    # If any of a round's refused events has changed or gone, someone has been at their files.
+    refused = [r for i, r in enumerate(refused) if sum(n["refused"][i] for n in counts) == r.events]
+    leave_out = partial(writer.leave_out, refused=[out.refused_path(r.id) for r in refused])
+    left_out = sum(workers.map(leave_out, range(len(buckets) if refused else 0)))
     summary = LogSummary(
         buckets=len(buckets),
-        context=[name for name in config.context if name in columns],
-        rewards=rewards,
+        context=context,
+        rewards={name: rewards.get(name, 0) for name in sorted(rows_with_item)},
+        contents=contents,
         files=len(paths),
+        files_parsed=files_parsed,
         rows_read=good_rows + rejected.total(),
-        rows_kept=kept,
+        rows_kept=kept - left_out,
+        rows_new=new - left_out,
+        rows_excluded=excluded,
+        rows_refused=left_out,
+        refused=refused,
         rows_duplicate=good_rows - distinct_rows,
-        rows_over_user_limit=distinct_rows - kept,
+        rows_over_user_limit=distinct_rows - excluded - kept,
         rejected=rejected,
+        rejected_in=cache.rejected if rejected else None,
     )
     files.write_record(folder, summary)
     return summary
+
+
+def _settle_context(config: Config, out: OutputFolder, columns: set[str]) -> list[str]:
+    """A folder keeps its context columns, even if the log has since gained or lost one."""
+    record = out.read_record()
+    for name in (*config.columns, *(config.data.context or ())):
+        if name not in columns and not (record and name in record.context):
+            raise InputError(f"no file of the log has the column {config.log_columns[name]!r}")
+    return record.context if record else [name for name in config.context if name in columns]
+
+
+def _check_loss(start: Start, found: int) -> None:
+    if start.incumbent and not start.is_forced_cold and found < start.incumbent.events / 2:
+        raise InputError(
+            f"the log has lost most of its rows: version {start.version} learned from "
+            f"{start.incumbent.events:,}, and {found:,} are left. The log must be everything that "
+            "you retain, not just the newest files. If the loss is intended, run with --cold."
+        )
 
 
 def _check_rejected(
@@ -96,65 +139,3 @@ def _check_rejected(
         f"{rejected.total():,} of {rows:,} rows cannot be used, which is more than "
         f"data.max_rejected_share allows:\n" + "\n".join(reasons) + f"\nThey are listed in {folder}"
     )
-
-
-def _sort(table: pa.Table) -> pa.Table:
-    """Encodes the text, and sorts by every column so that the input's order leaves no trace."""
-    columns = {
-        name: encode(column) if column.type == pa.string() else column.to_numpy()
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-    keys = [
-        column.view(f"i{column.itemsize}")
-        if isinstance(column, np.ndarray)
-        else column.indices.to_numpy()
-        for column in columns.values()
-    ]
-    varying = [key for key in keys if (key != key[:1]).any()] or keys
-    return pa.table(columns).take(np.lexsort(varying[::-1]))
-
-
-def _decode(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    return pa.table([table[field.name].cast(field.type) for field in schema], schema=schema)
-
-
-def _drop_repeated_ids(group: tuple[int, list[str]], folder: str) -> Part:
-    """Of the rows that share an event_id, keeps the one that sorts first."""
-    number, paths = group
-    table = pa.concat_tables(map(files.read_table, paths))
-    ordered = Bucket(_sort(table))
-    codes = ordered.codes("event_id")
-    keep = codes == ordered.names("event_id").index("").as_py()
-    keep[np.unique(codes, return_index=True)[1]] = True
-    table = _decode(ordered.where(keep).table, table.schema)
-    path = files.join(folder, f"distinct-{number}.arrow")
-    files.write_table(path, table)
-    return path, len(table)
-
-
-def _newest_per_user(table: pa.Table) -> pa.Table:
-    """Sorts, and cuts a robot's timeline short so that it cannot exhaust a worker."""
-    table = _sort(table)
-    user = Bucket(table).user
-    last_of_user = np.flatnonzero(run_starts(user[::-1])[::-1])
-    return table.filter(last_of_user[user] - np.arange(len(user)) < MAX_EVENTS_PER_USER)
-
-
-def _write_bucket(task: tuple[int, list[str]], rewards: dict[str, float], folder: str) -> int:
-    bucket, paths = task
-    pieces: list[pa.Table] = []
-    for path in paths:
-        if sum(map(len, pieces)) > 3 * ROWS_PER_BUCKET:
-            pieces = [_decode(_newest_per_user(pa.concat_tables(pieces)), pieces[0].schema)]
-        pieces.append(files.read_table(path).drop(["event_id"]))
-    table = pa.concat_tables(pieces)
-    types = encode(table["event_type"])
-    by_type = np.array([rewards.get(name, 0) for name in types.dictionary.to_pylist()], np.float32)
-    own = table["reward"].to_numpy()
-    reward = np.where(np.isnan(own), by_type[types.indices.to_numpy()], own)
-    table = table.set_column(table.schema.get_field_index("reward"), "reward", pa.array(reward))
-    table = _newest_per_user(table)
-    users = Bucket(table)
-    user_hash = hash_text(users.names("user_id"))[users.codes("user_id")]
-    files.write_table(bucket_path(folder, bucket), table.append_column("user_hash", [user_hash]))
-    return len(table)

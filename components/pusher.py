@@ -1,83 +1,92 @@
 """Pusher: publishes a blessed model, and records the round's verdict either way."""
 
-from datetime import datetime, timezone
-
-from tfx.dsl.component.experimental.annotations import InputArtifact, Parameter
+import apache_beam as beam
+from tfx.dsl.component.experimental.annotations import (
+    BeamComponentParameter,
+    InputArtifact,
+    Parameter,
+)
 from tfx.dsl.component.experimental.decorators import component
-from tfx.types.standard_artifacts import Model, ModelBlessing, ModelEvaluation
+from tfx.types.standard_artifacts import ExampleStatistics, Model, ModelBlessing, ModelEvaluation
 from tfx.utils.path_utils import serving_model_dir
 
 from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
-from intentrec.components.output import OutputFolder
+from intentrec.components.drift import statistics_path
+from intentrec.components.memory import Candidate, Memory
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.locks import serving_lock
+from intentrec.components.output.pruning import forget_refused
+from intentrec.components.output.versions import publish, why_held
+from intentrec.components.verdicts import conclude, describe_data
+from intentrec.components.workers import Workers
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import Refused
-from intentrec.schemas.events import LogSummary, to_datetime
-from intentrec.schemas.folder import FolderRecord
-from intentrec.schemas.metrics import (
-    DataMetrics,
-    Evaluation,
-    GateResult,
-    Metrics,
-    Serving,
-    TrainingSummary,
-)
+from intentrec.schemas.folder import FolderRecord, Start
+from intentrec.schemas.metrics import Evaluation, GateResult, Metrics, TrainingSummary
 from intentrec.schemas.split import SplitPlan
 
 
-@component
+@component(use_beam=True)
 def Pusher(
     config: Parameter[str],
     out: Parameter[str],
+    incumbent: InputArtifact[Model],
     events: InputArtifact[Events],
     plan: InputArtifact[Plan],
+    statistics: InputArtifact[ExampleStatistics],
     trained: InputArtifact[Model],
     evaluation: InputArtifact[ModelEvaluation],
     model: InputArtifact[Model],
     blessing: InputArtifact[ModelBlessing],
+    beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    folder = OutputFolder(out)
-    gate = files.read_record(blessing.uri, GateResult)
+    start, split = files.read_record(incumbent.uri, Start), files.read_record(plan.uri, SplitPlan)
+    workers = Workers(beam_pipeline.options, blessing.uri)
+    memory = Memory(
+        OutputFolder(out), Config.model_validate_json(config), start, events.uri, split, workers
+    )
     training = {
         step: files.read_record(artifact.uri, TrainingSummary)
         for step, artifact in (("Trainer", trained), ("CatchUp", model))
     }
-    data = describe_data(events.uri, files.read_record(plan.uri, SplitPlan))
-    evaluated = files.read_record(evaluation.uri, Evaluation)
+    metrics = push(
+        memory,
+        Candidate(model.uri, statistics_path(statistics.uri), training),
+        files.read_record(evaluation.uri, Evaluation),
+        files.read_record(blessing.uri, GateResult),
+    )
+    if metrics.verdict != "published":
+        raise Refused(metrics.reason)
+
+
+def push(memory: Memory, candidate: Candidate, evaluation: Evaluation, gate: GateResult) -> Metrics:
+    folder, start, config = memory.folder, memory.start, memory.config
+    data = describe_data(memory.events, memory.plan)
     if gate.passed:
-        context = files.read_record(events.uri, LogSummary).context
-        k = Config.model_validate_json(config).serving.k
-        folder.write_record(FolderRecord(context=context, k=k))
-        folder.publish(serving_model_dir(model.uri))
-    folder.write_metrics(
-        Metrics(
-            verdict="published" if gate.passed else "refused",
-            reason=gate.reason,
-            finished_at=datetime.now(timezone.utc),
-            model_id=training["CatchUp"].model_id,
-            serving=Serving(version=folder.serving_version()),
+        memory.keep_state(candidate, gate)  # First, so that no version lacks it.
+    with serving_lock(folder.path):
+        held = why_held(folder)
+        if not held and folder.now_serving().version != start.version:
+            held = "Another version began to serve while this round ran. The next starts from it."
+        if not held and gate.passed:
+            folder.write_record(FolderRecord(context=memory.summary.context, k=config.serving.k))
+            publish(folder, serving_model_dir(candidate.folder), candidate.model_id)
+        elif not held:
+            data.refused += memory.set_aside(candidate.model_id)
+        cold = f"Started cold, since {start.reason}." if start.reason else ""
+        metrics = Metrics(
+            verdict="held" if held else "published" if gate.passed else "refused",
+            reason=" ".join(filter(None, [held or gate.reason, *gate.drift, cold])),
+            settings=config.digest,
             data=data,
-            training=training,
-            evaluation=evaluated,
+            model_id=candidate.model_id,
+            start="warm" if start.warm else "cold",
+            training=candidate.training,
+            evaluation=evaluation,
             gate=gate,
         )
-    )
-    if not gate.passed:
-        raise Refused(gate.reason)
-
-
-def describe_data(events: str, plan: SplitPlan) -> DataMetrics:
-    summary = files.read_record(events, LogSummary)
-    return DataMetrics(
-        files=summary.files,
-        rows_read=summary.rows_read,
-        rows_used=summary.rows_kept - plan.rows_waiting,
-        rows_rejected=sum(summary.rejected.values()),
-        rows_duplicate=summary.rows_duplicate,
-        rows_waiting=plan.rows_waiting,
-        rows_over_user_limit=summary.rows_over_user_limit,
-        rejected_because=summary.rejected,
-        rejected_in=files.join(events, "rejected") if summary.rejected else None,
-        cutoff=to_datetime(plan.before_cutoff.stop),
-        newest_event=to_datetime(plan.before_end.stop - 1),
-    )
+        # --cold brings refused events back for good only if its model ships.
+        if not held and (gate.passed or not start.is_forced_cold):
+            forget_refused(folder, data.refused)
+        return conclude(folder, config, metrics)

@@ -10,7 +10,7 @@ from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.metrics import AT
 from intentrec.schemas.split import TICKS
 
-POPULAR = "popular"
+POPULAR, TRENDING = "popular", "trending"
 _TRENDING_SHARE = 0.02
 
 
@@ -42,7 +42,7 @@ def rank_by_rules(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
     }
     return {
         POPULAR: [popular] * len(histories),
-        "trending": [trending] * len(histories),
+        TRENDING: [trending] * len(histories),
         **{
             name: [list(dict.fromkeys(ranking + trending)) for ranking in rankings]
             for name, rankings in own.items()

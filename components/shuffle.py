@@ -16,8 +16,11 @@ Part = tuple[str, int]  # A table's path and its number of rows.
 
 
 def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> list[list[str]]:
-    """Returns the files of each bucket. Rows that share `key` share a bucket."""
-    buckets = max(1, -(-sum(rows for _, rows in parts) // ROWS_PER_BUCKET))
+    """Returns the files of each bucket. Rows that share `key` share a bucket.
+
+    Their number is a power of two, so that those of a larger table split those of a smaller one.
+    """
+    buckets = 2 ** (max(sum(rows for _, rows in parts) - 1, 0) // ROWS_PER_BUCKET).bit_length()
     if buckets == 1:
         return [[path for path, _ in parts]]
     groups = list(enumerate(_groups(parts)))

@@ -1,95 +1,126 @@
 """Split: chooses the log's end, the cutoff before it, and the users to hold out."""
 
 import math
-from collections.abc import Iterator
-from datetime import timezone
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import Model
 
 from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
 from intentrec.components.event_table import Bucket, run_starts
+from intentrec.components.log_end import find_end
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.verdicts import describe_data, record_unchanged
 from intentrec.schemas.config import Config, SplitConfig
-from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import LogSummary
-from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample
+from intentrec.schemas.errors import InputError, Unchanged
+from intentrec.schemas.events import LogSummary, Standing, to_millis
+from intentrec.schemas.folder import Start
+from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample, in_tail
 
 MIN_EVENTS = 20
 GATE_USERS = 2_000
 TEST_USERS = 3_000
 VALIDATION_EVENTS = (4_000, 30_000)  # A fiftieth of the log, within these bounds.
+# A tenth of an hour's events is often too little to judge by. So a warm round tests on up to half
+# of them until it has this many, and withholds up to half of their users until it has this many.
+WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
+_LEAST_TIMELY = 100
 _SAMPLED_TIMES = 2_000_000
-_TRICKLE = 1 / 50
 
 
 @component
 def Split(
-    config: Parameter[str], events: InputArtifact[Events], plan: OutputArtifact[Plan]
+    config: Parameter[str],
+    out: Parameter[str],
+    incumbent: InputArtifact[Model],
+    events: InputArtifact[Events],
+    plan: OutputArtifact[Plan],
 ) -> None:
-    files.write_record(plan.uri, split(events.uri, Config.model_validate_json(config).split))
+    settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
+    chosen = split(events.uri, settings.split, start.warm)
+    files.write_record(plan.uri, chosen)
+    if start.warm and not chosen.new_events:
+        data = describe_data(events.uri, chosen)
+        raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)
 
 
-def split(events: str, settings: SplitConfig) -> SplitPlan:
-    summary = files.read_record(events, LogSummary)
+@dataclass(frozen=True)
+class _Table:
+    folder: str
+    summary: LogSummary
 
-    def buckets() -> Iterator[Bucket]:
-        return (Bucket.read(events, bucket) for bucket in range(summary.buckets))
+    def buckets(self) -> Iterator[Bucket]:
+        return (Bucket.read(self.folder, bucket) for bucket in range(self.summary.buckets))
 
-    stride = math.ceil(summary.rows_kept / _SAMPLED_TIMES)
-    times = np.concatenate([np.sort(bucket.time)[::-stride] for bucket in buckets()])
-    times.sort()
+    def times(self, stride: int, keep: Callable[[Bucket], np.ndarray]) -> np.ndarray:
+        """Every `stride`-th time in order, with the last among them."""
+        kept = (np.sort(bucket.time[keep(bucket)])[::-stride] for bucket in self.buckets())
+        return np.sort(np.concatenate(list(kept)))
+
+
+def split(events: str, settings: SplitConfig, warm: bool = False) -> SplitPlan:
+    table = _Table(events, files.read_record(events, LogSummary))
+    stride = _stride(table.summary.rows_kept)
+    times = table.times(stride, lambda bucket: bucket.time > 0)
     if len(times) < MIN_EVENTS or times[0] == times[-1]:
         raise InputError(
-            f"the log is too small to split in time: it has {summary.rows_kept:,} events at "
+            f"the log is too small to split in time: it has {table.summary.rows_kept:,} events at "
             f"{len(np.unique(times)):,} times. It needs {MIN_EVENTS} events and 2 times at least."
         )
     times = times[times <= find_end(times)]
-    learned = math.ceil(settings.newest_events / stride)
-    end, cutoff = int(times[-1]), _choose_cutoff(times, learned, settings)
-    earlier = times[times < cutoff][-learned:]
-    least, most = np.divide(VALIDATION_EVENTS, stride)
-    wanted = min(max(len(earlier) / 50, least), most, len(earlier) / 10)
-    validation_since = _share_start(earlier, wanted / len(earlier))
+    learned, end = math.ceil(settings.newest_events / stride), int(times[-1])
+    tested = Standing.NEW if warm else None
+    if settings.cutoff is not None:
+        cutoff = _check_cutoff(to_millis(settings.cutoff), times)
+    elif warm:
+        cutoff, tested = _warm_tail(table, end, settings.test_share)
+    else:
+        newest = times[-learned:]
+        cutoff = _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
 
-    tail, recent = _LowestHashes(TEST_USERS), _LowestHashes(2 * VALIDATION_EVENTS[1])
-    waiting, reward = 0, 0.0
-    for bucket in buckets():
-        time, user_hash = bucket.time, bucket.user_hash
-        tail.add(user_hash[(time >= cutoff) & (time <= end)])
-        # Negated, so that the users who stop training early are not the Gate's.
-        recent.add(-user_hash[(time >= validation_since) & (time < cutoff)])
-        waiting += int((time > end).sum())
-        reward += bucket.reward[time < cutoff].sum()
+    def is_tail(bucket: Bucket) -> np.ndarray:
+        return in_tail(bucket.time, bucket.standing, cutoff, end + 1, tested)
+
+    earlier = table.times(stride, lambda bucket: (bucket.time <= end) & ~is_tail(bucket))[-learned:]
+    tail, reward = _LowestHashes(TEST_USERS), 0.0
+    waiting = new = new_rewarded = old = old_rewarded = 0
+    for bucket in table.buckets():
+        is_due, is_rewarded = bucket.time <= end, bucket.reward > 0
+        is_new = np.isin(bucket.standing, (Standing.NEW, Standing.REVISED)) & is_due
+        tail.add(bucket.user_hash[is_tail(bucket)])
+        reward += bucket.reward[is_due & ~is_tail(bucket)].sum()
+        waiting += (~is_due).sum()
+        new, new_rewarded = new + is_new.sum(), new_rewarded + (is_new & is_rewarded).sum()
+        is_old = is_due & ~is_new
+        old, old_rewarded = old + is_old.sum(), old_rewarded + (is_old & is_rewarded).sum()
     if not reward:
         raise InputError("no event before the cutoff earns a reward, so there is nothing to learn")
 
-    # Where too many events share the slice's first time, only some of their users are held out.
-    validators = int(recent.count * min(1.25 * wanted / (earlier >= validation_since).sum(), 1))
-    validation = recent.sample(validators, validation_since)
+    withheld = max(tail.count // 5, min(tail.count // 2, WARM_GATE_USERS) if warm else 0)
+    if tested == Standing.WITHHELD:
+        withheld = tail.count
     return SplitPlan(
-        before_cutoff=_period(earlier, stride, cutoff),
-        before_end=_period(times[-learned:], stride, end + 1),
-        validation=validation.model_copy(update={"low": -validation.high, "high": -validation.low}),
+        cutoff=cutoff,
+        tested=tested,
+        before_cutoff=_period(earlier, stride, max(cutoff, earlier[-1] + 1), has_tail=False),
+        before_end=_period(times[-learned:], stride, end + 1, has_tail=True),
+        # A warm round makes a set number of passes, so it needs no slice to stop on.
+        validation=tail.sample(0, cutoff) if warm else _validation(table, earlier, stride, cutoff),
         test=tail.sample(tail.count, cutoff),
-        gate=tail.sample(min(tail.count // 5, GATE_USERS), cutoff),
+        gate=tail.sample(min(withheld, GATE_USERS), cutoff),
         rows_waiting=waiting,
+        new_events=new,
+        new_rewarded=new_rewarded,
+        old_rewarded_share=old_rewarded / max(old, 1),
     )
 
 
-def find_end(times: np.ndarray) -> int:
-    """The time at which sorted `times` thin out to a trickle of events that are dated ahead.
-
-    Each event counts one for going on, and each unit of time counts against it by a fiftieth of
-    the log's usual rate. The end is where that sum peaks.
-    """
-    first, last = len(times) // 10, len(times) * 9 // 10
-    if times[first] == times[last]:
-        return int(times[-1])
-    usual_rate = (last - first) / (times[last] - times[first])
-    later = times[last:]
-    return int(later[np.argmax(np.arange(len(later)) - _TRICKLE * usual_rate * (later - later[0]))])
+def _stride(events: int) -> int:
+    return max(math.ceil(events / _SAMPLED_TIMES), 1)
 
 
 def _share_start(times: np.ndarray, share: float) -> int:
@@ -98,23 +129,58 @@ def _share_start(times: np.ndarray, share: float) -> int:
     return int(times[max(min(int(len(times) * (1 - share)), len(times) - 1), second)])
 
 
-def _choose_cutoff(times: np.ndarray, learned: int, settings: SplitConfig) -> int:
-    if settings.cutoff is None:
-        newest = times[-learned:]
-        return _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
-    chosen = settings.cutoff.replace(tzinfo=settings.cutoff.tzinfo or timezone.utc)
-    cutoff = round(chosen.timestamp() * 1000)
+def _check_cutoff(cutoff: int, times: np.ndarray) -> int:
     if not times[0] < cutoff <= times[-1]:
         start, end = times[[0, -1]].astype("datetime64[ms]")
         raise InputError(f"split.cutoff must lie inside the log, which runs from {start} to {end}")
     return cutoff
 
 
-def _period(times: np.ndarray, stride: int, stop: int) -> Period:
+def _warm_tail(table: _Table, end: int, share: float) -> tuple[int, Standing]:
+    """The cutoff, and which of the events after it to test on.
+
+    An export ranks for the present, so events from long ago are no test of it. A round that has
+    little else is tested on the sample that the last Gate withheld.
+    """
+
+    def times(stride: int, *standings: Standing) -> np.ndarray:
+        return table.times(stride, lambda b: np.isin(b.standing, standings) & (b.time <= end))
+
+    stride, old_stride = _stride(table.summary.rows_new), _stride(table.summary.rows_kept)
+    new, old = times(stride, Standing.NEW), times(old_stride, Standing.LEARNED, Standing.REVISED)
+    size = max(share * len(new) * stride, WARM_TAIL_EVENTS)
+    present = int(old[-math.ceil(size / old_stride) :][0]) if len(old) else 0
+    timely = int((new >= present).sum())
+    if timely * stride < _LEAST_TIMELY and 2 * timely <= len(new):
+        withheld = times(1, Standing.WITHHELD)
+        return int(withheld[0]) if len(withheld) else end + 1, Standing.WITHHELD
+    cutoff = _share_start(new, max(share, min(size / stride / len(new), 0.5)))
+    return max(cutoff, present), Standing.NEW
+
+
+def _validation(table: _Table, earlier: np.ndarray, stride: int, cutoff: int) -> UserSample:
+    least, most = np.divide(VALIDATION_EVENTS, stride)
+    wanted = min(max(len(earlier) / 50, least), most, len(earlier) / 10)
+    since, recent = (
+        _share_start(earlier, wanted / len(earlier)),
+        _LowestHashes(2 * VALIDATION_EVENTS[1]),
+    )
+    for bucket in table.buckets():
+        # Negated, so that the users who stop training early are not the Gate's.
+        recent.add(-bucket.user_hash[(bucket.time >= since) & (bucket.time < cutoff)])
+    # Where too many events share the slice's first time, only some of their users are held out.
+    negated = recent.sample(
+        int(recent.count * min(1.25 * wanted / (earlier >= since).sum(), 1)), since
+    )
+    return negated.model_copy(update={"low": -negated.high, "high": -negated.low})
+
+
+def _period(times: np.ndarray, stride: int, stop: int, has_tail: bool) -> Period:
     ticks = times[(np.arange(1, TICKS + 1) * len(times) - 1) // TICKS]
     if stride > 1:  # The sample may have missed the very last events.
         ticks[-1] = stop - 1
-    return Period(start=times[0], stop=stop, ticks=ticks.tolist(), events=len(times) * stride)
+    events = len(times) * stride
+    return Period(start=times[0], stop=stop, ticks=ticks.tolist(), events=events, has_tail=has_tail)
 
 
 class _LowestHashes:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from intentrec.components.event_table import Bucket, run_starts
+from intentrec.components.event_table import Bucket, run_firsts, run_starts
 from intentrec.models.behaviour import Activity
 from intentrec.schemas import features
 from intentrec.schemas.config import BehaviourConfig
@@ -24,11 +24,6 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
-
-
-def run_firsts(starts: np.ndarray) -> np.ndarray:
-    """For each row, the first row of its run."""
-    return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ class Workers:
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
         """Returns each task's result, which must be small and fit JSON, in the tasks' order."""
+        if not tasks:
+            return []
         results = files.join(self.folder, f"results-{uuid.uuid4().hex}")
         with beam.Pipeline(options=self.options) as pipeline:
             _ = (

@@ -10,12 +10,17 @@ _WEIGHTS_PER_STEP = 500_000  # Averaged per step at most, however large the cata
 
 
 class MovingAverage:
-    """Over about the last `horizon` steps."""
+    """Over about the last `horizon` steps. A run that `is_short` needs each of them to count."""
 
-    def __init__(self, weights: Sequence[tf.Variable], horizon: float) -> None:
+    def __init__(
+        self, weights: Sequence[tf.Variable], horizon: float, is_short: bool = False
+    ) -> None:
         self._weights = list(weights)
         self._means = [weight.numpy() for weight in weights]
-        self._interval = max(sum(map(np.size, self._means)) // _WEIGHTS_PER_STEP, 4)
+        self._interval = max(
+            sum(map(np.size, self._means)) // _WEIGHTS_PER_STEP, 1 if is_short else 4
+        )
+        self._is_short = is_short
         self._horizon, self._steps, self._waiting = horizon, 0, 0
 
     def step(self) -> None:
@@ -42,7 +47,8 @@ class MovingAverage:
             return
         self._steps += self._waiting
         # Early on the horizon is shorter, so that the initial weights are soon forgotten.
-        share = min(self._waiting / min(self._horizon, self._steps / 3), 1)
+        so_far = (self._steps + 1) / 2 if self._is_short else self._steps / 3
+        share = min(self._waiting / min(self._horizon, so_far), 1)
         for weight, mean in zip(self._weights, self._means, strict=True):
             mean += share * (weight.numpy() - mean)
         self._waiting = 0

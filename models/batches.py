@@ -41,11 +41,13 @@ class Batch(NamedTuple):
 
 
 class BatchMaker:
-    """`recency` float [TICKS] weighs the actions of each tick."""
+    """By tick, `recency` says which items are in demand, and `weights` what an action counts."""
 
-    def __init__(self, catalog: Catalog, recency: np.ndarray, settings: ModelConfig) -> None:
+    def __init__(
+        self, catalog: Catalog, recency: np.ndarray, weights: np.ndarray, settings: ModelConfig
+    ) -> None:
         self.reader, self.trends = Reader(catalog, settings), Trends(catalog)
-        self._recency = tf.constant(recency, tf.float32)
+        self._weights = tf.constant(weights, tf.float32)
         self._sampler = NegativeSampler(
             catalog.totals(catalog.count_events * recency[catalog.count_tick])
         )
@@ -95,7 +97,7 @@ class BatchMaker:
         actions = Actions(
             request=request,
             item=item,
-            weight=weight * tf.gather(self._recency, tf.gather(own_tick, request)),
+            weight=weight * tf.gather(self._weights, tf.gather(own_tick, request)),
             trend=self.trends.at(item, tf.gather(tick, request)),
             position=history.last_seen(request, item),
             votes=tf.cast(tf.where(is_voted), tf.int32),

@@ -2,14 +2,25 @@
 
 import io
 import json
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+import tf_keras as keras
 
 from intentrec.models.optimizer import Optimizer
 from intentrec.models.policy import Policy
 from intentrec.models.tables import Table
+
+
+def _parts(layer: keras.layers.Layer, path: str = "policy") -> Iterator[tuple[str, Any]]:
+    """Everything under `layer`, named by its attributes, so that a new part moves no other name."""
+    for name, child in tf.train.TrackableView.children(layer).items():
+        yield f"{path}.{name}", child
+        if not isinstance(child, tf.Variable):
+            yield from _parts(child, f"{path}.{name}")
 
 
 class Checkpoint:
@@ -18,21 +29,19 @@ class Checkpoint:
     def __init__(
         self, policy: Policy, optimizers: list[Optimizer], optimizer_of: list[Optimizer]
     ) -> None:
-        tables = {
-            layer.rows.ref(): layer for layer in policy.submodules if isinstance(layer, Table)
+        parts = dict(_parts(policy))
+        names = {part.ref(): name for name, part in parts.items() if isinstance(part, tf.Variable)}
+        self._tables = {
+            names[part.rows.ref()]: part for part in parts.values() if isinstance(part, Table)
         }
         self._variables = {
             f"steps-{n}": optimizer.iterations for n, optimizer in enumerate(optimizers)
         }
-        self._tables: dict[str, Table] = {}
-        for number, (weight, optimizer) in enumerate(
-            zip(policy.trainable_weights, optimizer_of, strict=True)
-        ):
-            self._variables[f"{number}"] = weight
+        for weight, optimizer in zip(policy.trainable_weights, optimizer_of, strict=True):
+            name = names[weight.ref()]
+            self._variables[name] = weight
             for slot in optimizer.get_slot_names():
-                self._variables[f"{number}/{slot}"] = optimizer.get_slot(weight, slot)
-            if weight.ref() in tables:
-                self._tables[f"{number}"] = tables[weight.ref()]
+                self._variables[f"{name}/{slot}"] = optimizer.get_slot(weight, slot)
 
     def values(self) -> dict[str, np.ndarray]:
         return {name: variable.numpy() for name, variable in self._variables.items()}
@@ -42,7 +51,7 @@ class Checkpoint:
             variable.assign(values[name])
 
     def save(self, path: str) -> None:
-        names = json.dumps({number: table.names for number, table in self._tables.items()})
+        names = json.dumps({name: table.names for name, table in self._tables.items()})
         buffer = io.BytesIO()
         np.savez(buffer, names=np.frombuffer(names.encode(), np.uint8), **self.values())
         with tf.io.gfile.GFile(path, "wb") as file:
@@ -54,12 +63,13 @@ class Checkpoint:
             saved = dict(np.load(io.BytesIO(file.read())))
         names = json.loads(saved.pop("names").tobytes())
         old_rows = {
-            number: pd.Index(names[number]).get_indexer(table.names)
-            for number, table in self._tables.items()
+            name: pd.Index(names.get(name, [])).get_indexer(table.names)
+            for name, table in self._tables.items()
         }
         for name, value in self.values().items():
             rows = old_rows.get(name.partition("/")[0])
             if rows is not None:
-                value[rows >= 0] = saved[name][rows[rows >= 0]]
+                # A whole table is new where the log had no categories before.
+                value[rows >= 0] = saved.get(name, value)[rows[rows >= 0]]
                 saved[name] = value
         self.assign(saved)

@@ -44,4 +44,12 @@ def paired_difference(
     mean, users = total.sum() / weight.sum(), len(weight)
     error = np.sqrt(np.square(total - mean * weight).sum() * users / (users - 1)) / weight.sum()
     margin = stats.t.ppf(0.975, users - 1) * error
-    return Difference(mean=mean, low=mean - margin, high=mean + margin)
+    ndcg = np.average(gain, weights=reward)
+    return Difference(
+        users=users,
+        ndcg=ndcg,
+        rival_ndcg=np.average(rival, weights=reward),
+        mean=mean,
+        low=mean - margin,
+        high=mean + margin,
+    )

@@ -23,15 +23,17 @@ def _densify(pairs: Iterable[Gradient]) -> list[Gradient]:
 
 
 def make_optimizer(
-    policy: Policy, settings: TrainingConfig
+    policy: Policy, settings: TrainingConfig, pace: float
 ) -> tuple[CompositeOptimizer, list[Optimizer]]:
-    """Also returns the optimiser of each trainable weight.
+    """Also returns the optimiser of each trainable weight. `pace` scales Adagrad's rate.
 
     Adagrad touches only the rows that a step read, so a step costs the same for any catalogue.
     """
     legacy = keras.optimizers.legacy  # Only these have fused kernels without XLA.
     dense = legacy.Adam(settings.learning_rate, beta_2=0.99, gradient_transformers=[_densify])
-    sparse = legacy.Adagrad(settings.embedding_learning_rate, _FIRST_ACCUMULATOR, epsilon=1e-12)
+    sparse = legacy.Adagrad(
+        pace * settings.embedding_learning_rate, _FIRST_ACCUMULATOR, epsilon=1e-12
+    )
     tables = {t.rows.ref() for t in policy.submodules if isinstance(t, Table) and t.sparse}
     weights = policy.trainable_weights
     owners = [sparse if weight.ref() in tables else dense for weight in weights]

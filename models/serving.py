@@ -12,7 +12,7 @@ from intentrec.models.policy import Decision, Policy
 from intentrec.models.trends import Trends
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config, ServingConfig
-from intentrec.schemas.events import LATEST_MS, context_field
+from intentrec.schemas.events import DAY_MS, LATEST_MS, context_field
 from intentrec.schemas.split import TICKS
 
 Request = dict[str, tf.Tensor]
@@ -44,7 +44,11 @@ class Recommender:
         items = tf.range(len(catalog.items) + 1)
         vectors = tf.concat([policy.items(items), policy.trends(trends.at(items, TICKS))], 1)
         self._vectors = tf.Variable(vectors, trainable=False)
-        self._index = tfrs.layers.factorized_top_k.BruteForce().index(vectors[1:], items[1:])
+        is_live = catalog.live_items(config.serving.max_idle_days * DAY_MS)
+        self._is_live, self._live_items = tf.constant(is_live), int(is_live.sum())
+        self._index = tfrs.layers.factorized_top_k.BruteForce().index(
+            vectors[is_live], items[is_live]
+        )
 
     def export(self, folder: str) -> None:
         # Saving the variables without their Keras layers spares tracing each layer several times.
@@ -119,7 +123,7 @@ class Recommender:
         """The unseen items that could be among the best, and the log of each one's total weight."""
         query = tf.concat([decision.user, decision.trend], 1)
         seen = tf.reduce_sum(tf.cast(decision.repeat_logits > _EXCLUDED, tf.int32), 1)
-        wanted = tf.minimum(self._config.serving.k + tf.reduce_max(seen), tf.size(self._names) - 1)
+        wanted = tf.minimum(self._config.serving.k + tf.reduce_max(seen), self._live_items)
         items = tf.concat([self._index(query, k=wanted)[1], votes], 1)
         catalogue_logits = tf.linalg.matvec(tf.gather(self._vectors, items), query)
 
@@ -137,7 +141,9 @@ class Recommender:
             tf.concat([tf.where(is_first, group, -1), voted], 1),
             tf.size(distinct),
         )
-        is_eligible = is_first & (items != UNKNOWN) & (history.last_seen(rows, items) < 0)
+        is_eligible = (
+            is_first & tf.gather(self._is_live, items) & (history.last_seen(rows, items) < 0)
+        )
         return items, tf.where(is_eligible, tf.gather(totals, group), _EXCLUDED)
 
 

@@ -24,6 +24,8 @@ from intentrec.schemas.split import TICKS
 _STEPS_PER_PASS = 60  # A small log gets smaller batches, so that a pass has this many steps.
 _SMALLEST_BATCH = 64
 _STEPS_PER_CHECK = (20, 400)  # A pass, within these bounds.
+# An hour's batches all push the same few items, whose vectors overshoot at the full rate.
+_WARM_PACE = 0.5
 _LEAST_GAIN = 0.01  # In nats. A check that gains less is not worth its time.
 
 _log = logging.getLogger(__name__)
@@ -37,22 +39,32 @@ class Outcome:
 
 
 class Training:
-    """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick."""
+    """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick.
+
+    A warm round gives the `warm_batch_size` that its checkpoint was trained with. Smaller batches
+    would make steps that the optimisers' state is not scaled for. Its examples were drawn by
+    `recency`, and so all count the same.
+    """
 
     def __init__(
-        self, catalog: Catalog, config: Config, paths: Sequence[str], recency: np.ndarray
+        self,
+        catalog: Catalog,
+        config: Config,
+        paths: Sequence[str],
+        recency: np.ndarray,
+        warm_batch_size: int = 0,
     ) -> None:
         keras.utils.set_random_seed(config.seed)
         self._settings, self._ticks = config.training, catalog.ticks
-        feed = Feed(paths, catalog.ticks, recency)
-        batch_size = min(
-            max(feed.requests_per_pass // _STEPS_PER_PASS, _SMALLEST_BATCH),
-            self._settings.batch_size,
-        )
+        weights = np.ones(TICKS) if warm_batch_size else recency
+        feed = Feed(paths, catalog.ticks, weights)
+        least = max(_SMALLEST_BATCH, warm_batch_size)
+        wanted = max(int(feed.requests_per_pass // _STEPS_PER_PASS), least)
+        self.batch_size = batch_size = min(wanted, self._settings.batch_size)
         self.steps_per_pass = math.ceil(feed.requests_per_pass / batch_size)
-        self.batches = BatchMaker(catalog, recency, config.model)
+        self.batches = BatchMaker(catalog, recency, weights, config.model)
         self._prepare = tf.function(self.batches, input_signature=RAW_BATCH, autograph=False)
-        raw = feed.endless(int(batch_size), np.random.default_rng(config.seed))
+        raw = feed.endless(batch_size, np.random.default_rng(config.seed))
         self._stream = _prefetched(
             tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
         )
@@ -61,7 +73,9 @@ class Training:
         self._model = Reinforce(self.policy)
         # Creates the weights now, or the step would be traced twice.
         self._model.compute_loss(next(self._stream))
-        self._model.optimizer, owners = make_optimizer(self.policy, self._settings)
+        self._is_warm = bool(warm_batch_size)
+        pace = _WARM_PACE if self._is_warm else 1
+        self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
         self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
         self._train_step, self._test_step = (
             tf.function(step, input_signature=[self._stream.element_spec], autograph=False)
@@ -103,7 +117,7 @@ class Training:
 
     def run(self, steps: int, seconds: float, logs: str) -> Outcome:
         """Takes `steps` steps, and keeps the average of the later ones."""
-        average = MovingAverage(self.policy.trainable_weights, steps)
+        average = MovingAverage(self.policy.trainable_weights, steps, is_short=self._is_warm)
         taken, figures = self._take_steps(steps, average, time.monotonic() + seconds)
         average.assign()
         writer = tf.summary.create_file_writer(logs)

@@ -1,16 +1,18 @@
 """The `intentrec` command. It imports what a command needs only once that command runs."""
 
 import argparse
+import logging
 import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from intentrec.schemas.errors import InputError
+from intentrec.schemas.errors import Busy, InputError
 
 if TYPE_CHECKING:
+    from intentrec.components.output.folder import OutputFolder
     from intentrec.schemas.metrics import Metrics
 
 DONE, FAILED, BAD_INPUT, REFUSED = 0, 1, 2, 3
@@ -24,6 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"intentrec: {error}", file=sys.stderr)
         return BAD_INPUT
+    except Busy as error:
+        print(f"intentrec: {error}", file=sys.stderr)
+        return FAILED
     except KeyboardInterrupt:
         print("intentrec: interrupted", file=sys.stderr)
         return FAILED
@@ -37,7 +42,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="intentrec",
         description="Turns interaction logs into a recommender for TF Serving.",
-        epilog="Exit status: 0 done, 1 failed, 2 bad usage, config or input, 3 refused.",
+        epilog="Exit status: 0 done or nothing new, 1 failed, 2 bad usage, config or input, "
+        "3 refused or held.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -64,21 +70,34 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="a setting, with a YAML value",
     )
+    run.add_argument("--cold", action="store_true", help="train from scratch on the whole log")
+    history = add("history", _history, "list each round, and the version that serves")
+    rollback = add("rollback", _rollback, "serve an earlier version again, and hold publishing")
+    resume = add("resume", _resume, "lift the hold that a rollback left")
+    for command in (history, rollback, resume):
+        command.add_argument("out", metavar="DIR", help="the output folder")
+    history.add_argument("--json", action="store_true", help="all the figures, as JSON")
+    rollback.add_argument(
+        "version", metavar="VERSION", type=int, nargs="?", help="default: the one before"
+    )
     return parser
 
 
 @contextmanager
 def _progress(out: str) -> Iterator[Callable[[str], None]]:
+    from intentrec.components.output.locks import round_lock
     from intentrec.pipeline.progress import quiet_progress
 
-    try:
-        os.makedirs(out, exist_ok=True)
-        log = open(os.path.join(out, LOG_FILE), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"--out {out} is not a folder that can be written: {error.strerror}"
-        ) from None
-    with log:
+    with ExitStack() as stack:
+        try:
+            os.makedirs(out, exist_ok=True)
+            stack.enter_context(round_lock(out))  # First, or we would empty a running round's log.
+            path = os.path.join(out, LOG_FILE)
+            log = stack.enter_context(open(path, "w", encoding="utf-8", buffering=1))
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(
+                f"--out {out} is not a folder that can be written: {error.strerror}"
+            ) from None
         try:
             with quiet_progress(log) as on_step:
                 yield on_step
@@ -97,7 +116,7 @@ def _run(options: argparse.Namespace) -> int:
     with _progress(options.out) as on_step:
         from intentrec.pipeline.rounds import run_round
 
-        metrics = run_round(config, options.out, on_step)
+        metrics = run_round(config, options.out, on_step, options.cold)
     return _conclude(metrics, options.out)
 
 
@@ -115,4 +134,42 @@ def _conclude(metrics: "Metrics", out: str) -> int:
     from intentrec.pipeline.summary import describe_round
 
     print(describe_round(metrics, out))
-    return DONE if metrics.verdict == "published" else REFUSED
+    return REFUSED if metrics.verdict in ("refused", "held") else DONE
+
+
+def _folder(options: argparse.Namespace) -> "OutputFolder":
+    # Beam and Google's client libraries warn at length, and these commands have no log file.
+    logging.captureWarnings(True)
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    from intentrec.components.output.folder import OutputFolder
+
+    return OutputFolder(os.path.abspath(options.out))
+
+
+def _history(options: argparse.Namespace) -> int:
+    folder = _folder(options)
+    from intentrec.pipeline.history import history_as_json, history_as_text
+
+    print(history_as_json(folder) if options.json else history_as_text(folder))
+    return DONE
+
+
+def _rollback(options: argparse.Namespace) -> int:
+    folder = _folder(options)
+    from intentrec.components.output.versions import rollback
+
+    version, serving = rollback(folder, options.version)
+    print(
+        f"Version {version} serves"
+        + ("." if serving == version else f" again, as version {serving}.")
+    )
+    print("Publishing is held until `intentrec resume`.")
+    return DONE
+
+
+def _resume(options: argparse.Namespace) -> int:
+    folder = _folder(options)
+    from intentrec.components.output.versions import resume
+
+    print("The next round can publish again." if resume(folder) else "Publishing was not held.")
+    return DONE

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from intentrec.components.evaluator import rank_by_export
-from intentrec.components.output import OutputFolder
+from intentrec.components.output.folder import OutputFolder
 from intentrec.pipeline.rounds import run_round
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas.config import Config
@@ -21,7 +21,7 @@ _RECENT = 5
 def run_demo(out: str, on_step: Callable[[str], None]) -> tuple[Metrics, str]:
     """Returns the round's figures, and some recommendations as text."""
     folder, path, log = OutputFolder(out), os.path.join(out, _LOG), simulate()
-    if folder.serving_version() and not os.path.exists(path):
+    if folder.versions() and not os.path.exists(path):
         raise InputError(
             f"{out} serves a real model. Give the demo a folder of its own with --out."
         )

@@ -1,5 +1,6 @@
 """Runs a TFX pipeline on this machine, one step at a time."""
 
+import gc
 import os
 import time
 from collections.abc import Callable
@@ -35,7 +36,9 @@ def run_steps(
         step.execution_options.ClearField("skip")
         on_step(step.node_info.id)
         started = time.perf_counter()
+        gc.freeze()  # Or tracing spends a tenth of its time on collections that walk all of TFX.
         try:
             LocalDagRunner().run_with_ir(compiled)
         finally:
+            gc.unfreeze()
             seconds[step.node_info.id] = round(time.perf_counter() - started, 2)

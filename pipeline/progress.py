@@ -33,6 +33,11 @@ def quiet_progress(log: IO[str]) -> Iterator[Callable[[str], None]]:
             report()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """TFX says these for every pair of steps, and for every input."""
+    return not str(record.msg).startswith(("Skipping component", "ArtifactQuery."))
+
+
 @contextmanager
 def _redirected(log: IO[str]) -> Iterator[IO[str]]:
     """By file descriptor, since TensorFlow's C++ writes past `sys.stderr`. Yields the terminal."""
@@ -41,6 +46,7 @@ def _redirected(log: IO[str]) -> Iterator[IO[str]]:
     logging.basicConfig(
         stream=log, level=logging.INFO, format="%(asctime)s %(name)s: %(message)s", force=True
     )
+    logging.getLogger("absl").addFilter(_is_news)
     try:
         for descriptor, stream in enumerate(streams, 1):
             stream.flush()

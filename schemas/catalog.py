@@ -43,6 +43,19 @@ class Catalog:
         """Sums one value per count row into one per item index, UNKNOWN included."""
         return np.bincount(self.count_item, values, minlength=len(self.items) + 1)
 
+    def live_items(self, max_idle_ms: float) -> np.ndarray:
+        """True for each item index that has not aged out.
+
+        An item must also have missed the newest third of the events, so that a sparse log of many
+        years keeps its catalogue.
+        """
+        since = min(
+            np.searchsorted(self.ticks, self.ticks[-1] - max_idle_ms), len(self.ticks) * 2 // 3
+        )
+        # The tick's events may all have one time, and so have fallen to an earlier tick.
+        since = min(np.searchsorted(self.ticks, self.ticks[since]), self.count_tick.max())
+        return self.totals(self.count_tick >= since) > 0
+
     def save(self, file: IO[bytes]) -> None:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}

@@ -1,15 +1,18 @@
 """The settings of a round, and how they are read from YAML and from the command line."""
 
 import difflib
+import hashlib
+import json
 import os
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -26,6 +29,14 @@ from intentrec.schemas.events import DEFAULT_CONTEXT, OPTIONAL_COLUMNS, REQUIRED
 Share = Annotated[float, Field(ge=0, lt=1)]
 Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
 TimeUnit = Literal["s", "ms", "us", "ns"]
+Time = Annotated[
+    datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or timezone.utc))
+]
+
+
+class TimeRange(NamedTuple):
+    start: Time
+    end: Time  # The first time that is not in it.
 
 
 class Section(BaseModel):
@@ -39,11 +50,12 @@ class DataConfig(Section):
     time_format: str | None = None
     time_unit: TimeUnit | None = None
     max_rejected_share: Annotated[float, Field(ge=0, le=1)] = 0.2
+    exclude: list[TimeRange] = []
 
 
 class SplitConfig(Section):
     test_share: Annotated[float, Field(gt=0, le=0.4)] = 0.1
-    cutoff: datetime | None = None
+    cutoff: Time | None = None
     newest_events: Annotated[int, Field(ge=1_000)] = 10_000_000
 
 
@@ -77,10 +89,15 @@ class TrainingConfig(Section):
 class ServingConfig(Section):
     k: Annotated[int, Field(ge=1, le=10_000)] = 100
     unseen_share: Share = 0.1
+    max_idle_days: PositiveFloat = 90
 
 
 class GateConfig(Section):
     enabled: bool = True
+
+
+class OutputConfig(Section):
+    keep_versions: PositiveInt = 5
 
 
 class Config(Section):
@@ -97,6 +114,7 @@ class Config(Section):
     training: TrainingConfig = TrainingConfig()
     serving: ServingConfig = ServingConfig()
     gate: GateConfig = GateConfig()
+    output: OutputConfig = OutputConfig()
 
     @property
     def context(self) -> list[str]:
@@ -111,6 +129,18 @@ class Config(Section):
         names = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *self.context)
         return {name: self.columns.get(name, name) for name in names}
 
+    @property
+    def digest(self) -> str:
+        """Differs between settings that could give another verdict on the same events."""
+        return digest_of(self.model_dump(mode="json", exclude={"logs", "output"}))
+
+    @model_validator(mode="after")
+    def _check_ranges(self) -> "Config":
+        for start, end in self.data.exclude:
+            if end <= start:
+                raise ValueError(f"data.exclude: the range from {start} must end after it starts")
+        return self
+
     @model_validator(mode="after")
     def _check_column_names(self) -> "Config":
         for name in self.context:
@@ -122,6 +152,11 @@ class Config(Section):
         return self
 
 
+def digest_of(value: object) -> str:
+    """32 hex digits for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
 def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
     """Reads `source`, a YAML file or a log, and applies `KEY=VALUE` overrides to it."""
     is_yaml = source.lower().endswith((".yaml", ".yml"))
@@ -131,7 +166,7 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        raise InputError("\n".join(map(_explain, error.errors()))) from None
+        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
@@ -168,6 +203,11 @@ def _apply(override: str, settings: dict[str, Any]) -> None:
 
 def _explain(error: Any) -> str:
     place = tuple(map(str, error["loc"]))
+    if place[:2] == ("data", "exclude"):
+        return (
+            "data.exclude takes a list of [start, end], such as "
+            f"[[2025-01-31T09:00:00, 2025-01-31T12:00:00]], and cannot read {str(error['input'])!r}"
+        )
     if error["type"] == "extra_forbidden":
         section: Any = Config.model_fields[place[0]].annotation if len(place) > 1 else Config
         return _unknown_setting(place, list(section.model_fields))

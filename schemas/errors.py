@@ -5,5 +5,13 @@ class InputError(Exception):
     """The settings or the log cannot be used. The message names the cause."""
 
 
+class Busy(Exception):
+    """Another round is running on the same output folder."""
+
+
 class Refused(Exception):
-    """The gate did not let the model through. The message says why."""
+    """The model was refused by the gate, or held. The message says why."""
+
+
+class Unchanged(Exception):
+    """The log has no event that the serving model has not met. The verdict is recorded."""

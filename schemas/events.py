@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta, timezone
+from enum import IntEnum
 
 import pyarrow as pa
 from pydantic import BaseModel
@@ -23,6 +24,15 @@ MAX_EVENT_TYPES = 200
 MAX_EVENTS_PER_USER = 200_000
 
 
+class Standing(IntEnum):
+    """What the serving model knows of an event. With no such model, every event is new."""
+
+    NEW = 0
+    WITHHELD = 1  # It was in the Gate's sample.
+    REVISED = 2  # It was learned, with another category, context, reward or propensity.
+    LEARNED = 3
+
+
 def context_field(name: str) -> str:
     """A context column's name in the event table, the examples and the signatures."""
     return f"context_{name}"
@@ -30,6 +40,10 @@ def context_field(name: str) -> str:
 
 def to_datetime(millis: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(milliseconds=millis)
+
+
+def to_millis(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
 
 
 def is_impression(event_type: str) -> bool:
@@ -53,15 +67,35 @@ def event_schema(context: Sequence[str]) -> pa.Schema:
     )
 
 
+class RefusedEvents(BaseModel):
+    """The new events of a refused round, which later rounds leave out."""
+
+    id: str  # Of the model that was refused.
+    incumbent: str  # The model that served.
+    settings: str  # Their digest.
+    events: int
+    first: datetime
+    last: datetime
+
+
 class LogSummary(BaseModel):
     """What Ingest found. The event table is `buckets` files, each holding whole users."""
 
     buckets: int
     context: list[str]
-    rewards: dict[str, float]  # By event type, for the rows that have no reward of their own.
+    rewards: dict[
+        str, float
+    ]  # For every event type, for the rows that have no reward of their own.
+    contents: str  # A digest of the files' contents, and of the settings that read them.
     files: int
+    files_parsed: int
     rows_read: int
     rows_kept: int
+    rows_new: int  # Of those kept.
+    rows_excluded: int
+    rows_refused: int
+    refused: list[RefusedEvents]
     rows_duplicate: int
     rows_over_user_limit: int
     rejected: dict[str, int]  # By reason.
+    rejected_in: str | None

@@ -1,4 +1,6 @@
-"""What an output folder records about itself."""
+"""What an output folder records about itself, its versions and their models."""
+
+from datetime import datetime
 
 from pydantic import BaseModel
 
@@ -17,8 +19,6 @@ class FolderRecord(BaseModel):
 
     def constrain(self, config: Config) -> Config:
         """The settings with which a round keeps the signatures as they are."""
-        if self.format > FORMAT:
-            raise InputError("a later release of intentrec wrote this output folder. Upgrade.")
         wanted: dict[str, tuple[object, object]] = {"serving.k": (config.serving.k, self.k)}
         if config.data.context is not None:
             wanted["data.context"] = (sorted(config.context), sorted(self.context))
@@ -28,5 +28,49 @@ class FolderRecord(BaseModel):
                     f"{name} is {asked}, but this output folder serves {fixed}. A change would "
                     "break its callers, so give the new signature a new folder."
                 )
+        if set(self.context) <= set(config.context):
+            return config
         data = config.data.model_copy(update={"context": self.context})
         return config.model_copy(update={"data": data})
+
+
+class VersionRecord(BaseModel):
+    """Lies inside a version, so that it appears with it."""
+
+    version: int  # A copy that someone made under another number is not ours to prune.
+    model_id: str
+    files: list[str]
+
+
+class ModelRecord(BaseModel):
+    """What a later round needs to know of a published model."""
+
+    model_id: str
+    follows: str | None  # The model that served before it.
+    settings: Config
+    newest_event: datetime
+    events: int
+    rewards: dict[str, float]  # For every event type in its log.
+    passes: float  # How many were worth making when it, or its ancestor, started cold.
+    batch_size: int
+    recent_ndcg: list[float]  # At the Gate: its ancestors', then its own.
+
+
+class Hold(BaseModel):
+    """While this exists, nothing is published."""
+
+    since: datetime
+    version: int  # The one that was restored.
+
+
+class Start(BaseModel):
+    """What a round starts from. The paths and the record are the incumbent's, if there is one."""
+
+    warm: bool = False
+    is_forced_cold: bool = False
+    reason: str = ""  # Why it is cold, although a version serves.
+    version: int | None = None
+    export: str | None = None
+    state: str | None = None
+    incumbent: ModelRecord | None = None
+    recent_ndcg: list[float] = []  # The incumbent's, unless other rewards make them meaningless.

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from intentrec.schemas.events import RefusedEvents
+
 AT = 10  # The length of the list that is scored.
 
 
@@ -21,12 +23,15 @@ class Evaluation(BaseModel):
     users: int
     requests: int
     is_finite: bool
-    accuracy: dict[str, Accuracy]  # Under "model" and each rule's name. Empty with no requests.
+    accuracy: dict[str, Accuracy]  # Under "model" and each rival's name. Empty with no requests.
 
 
 class Difference(BaseModel):
     """The model's NDCG minus a rival's, paired by user, with a 95% interval."""
 
+    users: int
+    ndcg: float
+    rival_ndcg: float
     mean: float
     low: float
     high: float
@@ -37,10 +42,14 @@ class GateResult(BaseModel):
     reason: str
     evaluation: Evaluation
     against: dict[str, Difference]
+    recent_ndcg: list[float]  # What later rounds are held to, if this model ships.
+    drift: list[str]
 
 
 class TrainingSummary(BaseModel):
     model_id: str
+    is_warm: bool
+    batch_size: int
     steps: int
     passes: float
     seconds: float
@@ -52,31 +61,44 @@ class DataMetrics(BaseModel):
     """rows_read is the sum of the other counts of rows."""
 
     files: int
+    files_parsed: int
+    new_events: int
     rows_read: int
     rows_used: int
     rows_rejected: int
     rows_duplicate: int
     rows_waiting: int
+    rows_excluded: int
+    rows_refused: int
     rows_over_user_limit: int
     rejected_because: dict[str, int]
     rejected_in: str | None
+    refused: list[RefusedEvents]
+    contents: str  # As in `LogSummary`.
     cutoff: datetime
     newest_event: datetime
 
 
 class Serving(BaseModel):
-    version: int | None
+    version: int | None = None
+    model_id: str | None = None
+    newest_event: datetime | None = None  # That it has learned.
 
 
 class Metrics(BaseModel):
+    """A round that trains no model has none of the figures about one."""
+
     format: Literal[1] = 1
-    verdict: Literal["published", "refused"]
+    round: int = 0  # These three are filled in when the round is recorded.
+    finished_at: datetime | None = None
+    serving: Serving = Serving()
+    verdict: Literal["published", "refused", "held", "unchanged"]
     reason: str
-    finished_at: datetime
-    model_id: str
-    serving: Serving
+    settings: str  # Their digest.
     data: DataMetrics
-    training: dict[str, TrainingSummary]
-    evaluation: Evaluation
-    gate: GateResult
+    model_id: str | None = None
+    start: Literal["warm", "cold"] | None = None
+    training: dict[str, TrainingSummary] = {}
+    evaluation: Evaluation | None = None
+    gate: GateResult | None = None
     seconds: dict[str, float] = {}

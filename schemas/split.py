@@ -3,6 +3,8 @@
 import numpy as np
 from pydantic import BaseModel
 
+from intentrec.schemas.events import Standing
+
 TICKS = 2048
 
 
@@ -29,14 +31,34 @@ class Period(BaseModel):
     stop: int
     ticks: list[int]
     events: int
+    has_tail: bool
 
 
 class SplitPlan(BaseModel):
     """Times are ms since the epoch."""
 
+    cutoff: int
+    tested: Standing | None  # A warm round's tail has only such events. It inherits the others.
     before_cutoff: Period
     before_end: Period
     validation: UserSample
     test: UserSample
     gate: UserSample
     rows_waiting: int  # Dated after the log's end.
+    new_events: int  # New or revised, up to the end.
+    new_rewarded: int  # Those of them that earn a reward.
+    old_rewarded_share: float
+
+    @property
+    def warm(self) -> bool:
+        return self.tested is not None
+
+    def is_tail(self, time: np.ndarray, standing: np.ndarray) -> np.ndarray:
+        return in_tail(time, standing, self.cutoff, self.before_end.stop, self.tested)
+
+
+def in_tail(
+    time: np.ndarray, standing: np.ndarray, cutoff: int, stop: int, tested: Standing | None
+) -> np.ndarray:
+    is_inside = (time >= cutoff) & (time < stop)
+    return is_inside if tested is None else is_inside & (standing == tested)

@@ -1,5 +1,6 @@
 """Runs the data steps' plain functions, on real Beam, for the tests that need their output."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from intentrec.components.behaviour import Outputs, write_behaviour
 from intentrec.components.catalog import build_catalogs, read_catalog
 from intentrec.components.event_table import Bucket
 from intentrec.components.ingest import ingest
-from intentrec.components.logs.find import find_log_files
+from intentrec.components.output.folder import OutputFolder
 from intentrec.components.split import split
 from intentrec.components.workers import Workers
 from intentrec.pipeline.local import BEAM_ARGS
 from intentrec.schemas.config import Config
+from intentrec.schemas.folder import Start
 from intentrec.schemas.split import SplitPlan
 
 START = 1_700_000_000_000
@@ -28,10 +30,14 @@ def workers(folder):
 def ingested(logs, folder, **settings):
     """The summary and the whole event table."""
     config = Config(logs=str(logs), **settings)
-    summary = ingest(find_log_files(config.logs), config, workers(folder), str(folder))
-    frames = [Bucket.read(str(folder), n).table.to_pandas() for n in range(summary.buckets)]
+    summary = ingest(config, OutputFolder(str(folder)), Start(), workers(folder), str(folder))
+    return summary, event_table(folder, summary.buckets)
+
+
+def event_table(folder, buckets):
+    frames = [Bucket.read(str(folder), n).table.to_pandas() for n in range(buckets)]
     table = pd.concat(frames, ignore_index=True)
-    return summary, table.astype(dict.fromkeys(table.select_dtypes("category"), object))
+    return table.astype(dict.fromkeys(table.select_dtypes("category"), object))
 
 
 @dataclass
@@ -66,9 +72,13 @@ def prepare(log, folder, **settings):
     folder.mkdir(exist_ok=True)
     log.to_parquet(folder / "log.parquet")
     config = Config(logs=str(folder / "log.parquet"), **settings)
+    return run_data_steps(config, folder, OutputFolder(str(folder / "out")), Start(), log)
+
+
+def run_data_steps(config, folder, out, start, log=None):
     events, beam = str(folder / "events"), workers(folder)
-    ingest([config.logs], config, beam, events)
-    plan = split(events, config.split)
+    ingest(config, out, start, beam, events)
+    plan = split(events, config.split, start.warm)
     catalogs = (str(folder / "at_cutoff"), str(folder / "at_end"))
     build_catalogs(events, plan, beam, *catalogs)
     outputs = Outputs(
@@ -95,3 +105,19 @@ def request(histories, time, width=None, device="phone", user="someone"):
 def events_of(example, before=None):
     events = zip(example["item_ids"], example["event_types"], example["timestamps"], strict=True)
     return [event for event in events if before is None or event[2] < before]
+
+
+def actions_in(examples):
+    return Counter(
+        (item.decode(), time)
+        for example in examples
+        for item, time, value in zip(
+            example["item_ids"], example["timestamps"], example["returns"], strict=True
+        )
+        if value > 0
+    )
+
+
+def clicks_in(log):
+    clicks = log[log.event_type == "click"]
+    return Counter(zip(clicks.item_id, clicks.timestamp, strict=True))

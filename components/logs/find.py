@@ -13,7 +13,7 @@ from intentrec.schemas.errors import InputError
 
 def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
     """The log files that a file, folder or glob names, but for paths under `leave_out`."""
-    is_local = FileSystems.get_scheme(source) is None
+    is_local = files.is_local(source)
     if is_local:
         source = os.path.abspath(source)
     if is_local and os.path.isfile(source):

@@ -1,6 +1,7 @@
 """Reads CSV, TSV, JSON Lines and Parquet in chunks, with the columns under our names."""
 
 import csv
+import errno
 import gzip
 import io
 import itertools
@@ -26,6 +27,7 @@ _SEPARATORS = ",\t;|"
 _HEADER_WITHIN_LINES = 50
 _CHUNK_BYTES = 16 << 20
 _CHUNK_ROWS = 200_000
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError, csv.Error, pa.ArrowException)
 
 
@@ -40,17 +42,22 @@ Reader = Callable[[IO[bytes], Config, bool], Iterator[Chunk]]
 
 @contextmanager
 def read_chunks(path: str, config: Config, header_only: bool = False) -> Iterator[Iterator[Chunk]]:
+    with named_faults(path), files.open_file(path) as file:
+        stream: Any = gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file
+        yield FORMATS[format_of(path)](stream, config, header_only)
+
+
+@contextmanager
+def named_faults(path: str) -> Iterator[None]:
     """Any fault in the file, or in what the caller makes of it, is reported under its name."""
     try:
-        with files.open_file(path) as file:
-            stream: Any = gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file
-            yield FORMATS[format_of(path)](stream, config, header_only)
+        yield
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except _UNREADABLE as error:
-        if getattr(error, "errno", None) == 28:  # A full disk is no fault of the log's.
+        if getattr(error, "errno", None) in _DISK_FULL:  # That is no fault of the log's.
             raise
         raise InputError(f"{path} cannot be read, and may be cut off: {error}") from None
 

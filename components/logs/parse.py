@@ -2,22 +2,24 @@
 
 import json
 from collections import Counter
-from typing import TypedDict
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from typing_extensions import TypedDict
 
 from intentrec.components import files
+from intentrec.components.event_table import hash_rows
 from intentrec.components.logs.formats import read_chunks
 from intentrec.components.logs.rewards import check_type_count
 from intentrec.components.logs.rows import type_rows
 from intentrec.schemas.config import Config
 
+REJECTED = "rejected"
+
 
 class ParsedFile(TypedDict):
-    parts: list[tuple[str, int]]  # Each part's path and number of rows.
+    parts: list[tuple[str, int]]  # Each part's path in the cache, and its number of rows.
     fingerprint: int  # Equal for files with the same events, in any order or format.
     columns: list[str]
     rows_with_item: dict[str, int]  # For every event type.
@@ -25,8 +27,9 @@ class ParsedFile(TypedDict):
     examples: dict[str, str]  # A rejected row for each reason.
 
 
-def parse_file(task: tuple[int, str], config: Config, parts: str, rejects: str) -> ParsedFile:
-    number, path = task
+def parse_file(task: tuple[str, str], config: Config, cache: str) -> ParsedFile:
+    """Writes under `cache`, to files whose names begin with the task's key."""
+    key, path = task
     parsed = ParsedFile(
         parts=[],
         fingerprint=0,
@@ -40,31 +43,24 @@ def parse_file(task: tuple[int, str], config: Config, parts: str, rejects: str) 
             table, rejected = type_rows(chunk, config)
             parsed["columns"] = sorted({*parsed["columns"], *chunk.columns})
             if len(table):
-                _add_part(parsed, table, files.join(parts, f"{number}-{index}.arrow"))
+                _add_part(parsed, table, cache, f"parts/{key}-{index}.arrow")
             if rejected:
-                _set_aside(parsed, rejected, path, files.join(rejects, f"{number}-{index}.jsonl"))
+                _set_aside(
+                    parsed, rejected, path, files.join(cache, REJECTED, f"{key}-{index}.jsonl")
+                )
     return parsed
 
 
-def _add_part(parsed: ParsedFile, table: pa.Table, path: str) -> None:
-    files.write_table(path, table)
+def _add_part(parsed: ParsedFile, table: pa.Table, cache: str, path: str) -> None:
+    files.write_table(files.join(cache, path), table)
     parsed["parts"].append((path, len(table)))
-    parsed["fingerprint"] = (parsed["fingerprint"] + _fingerprint(table)) % 2**64
+    parsed["fingerprint"] = (parsed["fingerprint"] + int(hash_rows(table.columns).sum())) % 2**64
     types = table["event_type"].chunk(0).dictionary_encode()
     check_type_count(len(types.dictionary))
     has_item = pc.binary_length(table["item_id"]).to_numpy() > 0
     counts = np.bincount(types.indices.to_numpy(), has_item)
     for name, count in zip(types.dictionary.to_pylist(), counts, strict=True):
         parsed["rows_with_item"][name] += int(count)
-
-
-def _fingerprint(table: pa.Table) -> int:
-    rows = np.zeros(len(table), np.uint64)
-    for column in table.columns:
-        distinct = column.chunk(0).dictionary_encode()
-        hashes = pd.util.hash_array(distinct.dictionary.to_numpy(False), categorize=False)
-        rows = pd.util.hash_array(rows) + hashes[distinct.indices.to_numpy()]
-    return int(pd.util.hash_array(rows).sum())
 
 
 def _set_aside(parsed: ParsedFile, rejected: list[tuple[str, str]], source: str, path: str) -> None:

@@ -1,5 +1,4 @@
 import dataclasses
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -9,23 +8,7 @@ from intentrec.models.serving import Recommender
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas import features
 from intentrec.schemas.events import DAY_MS, MINUTE_MS, to_datetime
-from tests.support import START, events_of, prepare, request
-
-
-def actions_in(examples):
-    return Counter(
-        (item.decode(), time)
-        for example in examples
-        for item, time, value in zip(
-            example["item_ids"], example["timestamps"], example["returns"], strict=True
-        )
-        if value > 0
-    )
-
-
-def clicks_in(log):
-    clicks = log[log.event_type == "click"]
-    return Counter(zip(clicks.item_id, clicks.timestamp, strict=True))
+from tests.support import START, actions_in, clicks_in, events_of, prepare, request
 
 
 def test_each_action_is_in_one_split_once(shop):

@@ -8,6 +8,7 @@ from intentrec.components import shuffle
 from intentrec.components.behaviour import read_cases
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
+from intentrec.schemas.events import DAY_MS
 from tests.support import START, prepare
 
 
@@ -62,3 +63,19 @@ def test_an_item_has_the_newest_categories_that_it_was_given(tmp_path):
         "b": [],
         "c": ["big"],
     }
+
+
+def test_items_age_out(tmp_path):
+    day = np.arange(3000) // 10
+    item = np.select([day < 20, day < 150, day < 230], ["ancient", "old", "resting"], "current")
+    log = pd.DataFrame({"user_id": day % 7, "item_id": item, "timestamp": START + day * DAY_MS})
+    catalog = prepare(log, tmp_path, split={"newest_events": 2500}).catalog("at_end")
+    assert catalog.items == ["current", "old", "resting"]
+    assert catalog.live_items(90 * DAY_MS).tolist() == [False, True, False, True]
+    assert catalog.live_items(200 * DAY_MS).tolist() == [False, True, True, True]
+    assert catalog.live_items(1).tolist() == [
+        False,
+        True,
+        False,
+        True,
+    ]  # It is in the newest third.

@@ -1,10 +1,11 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
-from intentrec.components import ingest, shuffle
+from intentrec.components import buckets, shuffle
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas.errors import InputError
 from tests.support import ingested
@@ -38,7 +39,7 @@ def test_a_bad_row_is_set_aside_with_its_reason(ingest_files, tmp_path):
     assert sorted(summary.rejected.values()) == [1, 1, 1, 1, 1, 2]
     rows = [
         json.loads(line)
-        for path in (tmp_path / "events/rejected").iterdir()
+        for path in Path(summary.rejected_in).iterdir()
         for line in path.read_text().splitlines()
     ]
     assert len(rows) == len(bad)
@@ -95,8 +96,8 @@ def test_the_table_depends_on_the_events_alone(tmp_path, monkeypatch):
 
 
 def test_a_robot_keeps_its_newest_events(ingest_files, monkeypatch):
-    monkeypatch.setattr(ingest, "MAX_EVENTS_PER_USER", 3)
-    monkeypatch.setattr(ingest, "ROWS_PER_BUCKET", 1)
+    monkeypatch.setattr(buckets, "MAX_EVENTS_PER_USER", 3)
+    monkeypatch.setattr(buckets, "ROWS_PER_BUCKET", 1)
     texts = [
         "user_id,item_id,timestamp\n" + "".join(f"robot,a,{t}\n" for t in range(start, 20, 3))
         for start in (1, 2, 3)

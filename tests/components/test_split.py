@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from intentrec.components.event_table import Bucket
-from intentrec.components.split import find_end, split
+from intentrec.components.log_end import find_end
+from intentrec.components.split import split
 from intentrec.schemas.config import SplitConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import DAY_MS, HOUR_MS

@@ -94,7 +94,7 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
     monkeypatch.setattr(
         batches, "_choose_snapshots", lambda tick, *_: (tf.constant([TICKS]), 0 * tick)
     )
-    maker = BatchMaker(catalog, np.ones(TICKS), config.model)
+    maker = BatchMaker(catalog, np.ones(TICKS), np.ones(TICKS), config.model)
     records = tf.data.TFRecordDataset(shop.paths()).as_numpy_iterator()
     short = [
         pair for pair in zip(records, shop.examples(), strict=True) if pair[1]["length"][0] <= 40

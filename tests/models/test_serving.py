@@ -1,5 +1,7 @@
 """Each promise of `serving_default`, on a saved and reloaded export."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,6 +121,21 @@ def test_the_history_cannot_crowd_out_everything_new(shop, trained):
         found = recommender.serve(request([history], NOW))["item_ids"].numpy()[0]
         unseen.append(sum(not item.startswith(b"old") for item in found))
     assert unseen[0] < unseen[1] == 5
+
+
+def test_an_item_that_has_aged_out_comes_only_from_the_history(shop, trained):
+    catalog = shop.catalog()
+    gone = catalog.items.index("toys-1") + 1
+    idle = dataclasses.replace(
+        catalog, count_tick=catalog.count_tick * (catalog.count_item != gone)
+    )
+    asked = request([[("toys-2", "click", NOW - 1000)], [("toys-1", "click", NOW - 1000)]], NOW)
+    found = []
+    for days in (90, 1):
+        config = shop.config.model_copy(update={"serving": ServingConfig(max_idle_days=days)})
+        reply = Recommender(trained.policy, trained.batches.trends, idle, config, "id").serve(asked)
+        found.append([b"toys-1" in row for row in reply["item_ids"].numpy().tolist()])
+    assert found == [[True, True], [False, True]]
 
 
 def test_a_tiny_log_of_three_columns(tmp_path):

@@ -49,17 +49,22 @@ def test_weights_and_optimiser_state_follow_their_ids(shop, trained, tmp_path):
     initial = training.policy.items.ids.rows.numpy()
     training.checkpoint.restore(str(tmp_path / "saved"))
     before, after = trained.checkpoint.values(), training.checkpoint.values()
-    [ids] = [
-        name
-        for name, value in before.items()
-        if "/" not in name
-        and value.shape == initial.shape
-        and (value == trained.policy.items.ids.rows.numpy()).all()
-    ]
+    ids = "policy.items.ids.rows"
     for name in (ids, f"{ids}/accumulator"):
         np.testing.assert_array_equal(after[name][2:], before[name][:1:-1])
     np.testing.assert_array_equal(after[ids][1], initial[1])
     assert after["steps-0"] == before["steps-0"] > 0
+
+
+def test_a_checkpoint_from_before_there_were_categories_is_restored(shop, tmp_path):
+    plain = new_training(shop, dataclasses.replace(shop.catalog(), categories=[]))
+    plain.checkpoint.save(str(tmp_path / "saved"))
+    training = new_training(shop)
+    before = training.checkpoint.values()
+    training.checkpoint.restore(str(tmp_path / "saved"))
+    saved, after = plain.checkpoint.values(), training.checkpoint.values()
+    assert "policy.items.categories.rows" in after.keys() - saved.keys()
+    np.testing.assert_equal(after, before | saved)
 
 
 @pytest.mark.parametrize("window", [500, 10**9])

@@ -18,12 +18,14 @@ from intentrec.schemas.folder import FolderRecord
 
 ROOT = Path(__file__).parents[2]
 STEPS = [
+    "Incumbent",
     "Ingest",
     "Split",
     "Catalog",
     "Behaviour",
     "StatisticsGen",
     "ExampleValidator",
+    "DistributionValidator",
     "Trainer",
     "Evaluator",
     "CatchUp",
@@ -98,7 +100,7 @@ def test_metrics_say_what_happened(demo):
     }
     assert accuracy.pop("model") > 1.3 * max(accuracy.values())
     assert metrics["training"]["CatchUp"]["kl"] > 0.1
-    assert list(out.glob("rounds/1/Trainer/model_run/*/events.out.tfevents.*"))
+    assert list(out.glob("_intentrec/rounds/1/Trainer/model_run/*/events.out.tfevents.*"))
 
 
 def test_the_export_answers_in_a_process_without_our_code(demo):
@@ -140,7 +142,7 @@ def test_the_export_answers_in_a_process_without_our_code(demo):
 def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_path, capfd):
     out = shutil.copytree(demo[1], tmp_path / "out")
     simulate(users=100).to_csv(tmp_path / "log.csv")
-    settings = ["--set", "training.learning_rate=1e30", "--set", "gate.enabled=false"]
+    settings = ["--set", "training.learning_rate=1e30", "--set", "gate.enabled=false", "--cold"]
     assert main(["run", str(tmp_path / "log.csv"), "--out", str(out), *settings]) == 3
     assert "not finite" in capfd.readouterr().out
     metrics = json.loads((out / "metrics.json").read_text())
@@ -152,23 +154,22 @@ def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_
         model={"intent": "raw", "encoder": "gru"},
         training={"max_passes": 1},
     )
-    published = run_round(config, out)
+    published = run_round(config, out, cold=True)
     assert (published.verdict, published.serving.version) == ("published", 2)
 
 
 def test_a_folders_signature_never_changes(demo, tmp_path, capfd):
     out = shutil.copytree(demo[1], tmp_path / "out")
     log = tmp_path / "log.csv"
-    simulate(users=20).drop(columns="device").to_csv(log)
+    simulate(users=20).to_csv(log)
     for settings, cause in (
         (["--set", "serving.k=5"], "serving.k is 5, but this output folder serves 100"),
         (["--set", "data.context=[device, intent]"], "data.context is"),
-        ([], "no file of the log has the column 'device'"),
     ):
         assert main(["run", str(log), "--out", str(out), *settings]) == 2
         assert cause in capfd.readouterr().err
-    later_column = FolderRecord(context=[], k=100).constrain(Config(logs="log.csv"))
-    assert later_column.context == []
+    omitted = FolderRecord(context=["country"], k=100).constrain(Config(logs="log.csv"))
+    assert omitted.context == ["country"]
 
 
 def test_bad_input_found_inside_a_step_exits_2(tmp_path, capfd):

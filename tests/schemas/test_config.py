@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from intentrec.schemas.config import Config, load_config
 from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import to_millis
 
 
 def test_overrides_are_yaml_and_win_over_the_file(tmp_path):
@@ -18,6 +19,20 @@ def test_overrides_are_yaml_and_win_over_the_file(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "written",
+    [
+        "[[2025-01-01, 2025-01-01T12:00:00]]",
+        "[{start: '2025-01-01 00:00', end: 2025-01-01T13:00:00+01:00}]",
+        "[[1735689600, 1735732800000]]",
+    ],
+)
+def test_a_range_of_time_has_several_spellings(written):
+    config = load_config("log.csv", [f"data.exclude={written}"])
+    assert [to_millis(time) for time in config.data.exclude[0]] == [1735689600000, 1735732800000]
+    assert Config.model_validate_json(config.model_dump_json()) == config
+
+
+@pytest.mark.parametrize(
     ("override", "message"),
     [
         ("model.intnet=raw", "Did you mean model.intent?"),
@@ -27,6 +42,8 @@ def test_overrides_are_yaml_and_win_over_the_file(tmp_path):
         ("rewards.refund=-1", "rewards.refund"),
         ("rewards.click=.nan", "rewards.click"),
         ("data.context=[reward]", "reward has a meaning of its own"),
+        ("data.exclude=[2025-01-01, 2025-01-02]", "a list of [start, end]"),
+        ("data.exclude=[[2025-01-02, 2025-01-01]]", "must end after it starts"),
         ("seed", "KEY=VALUE"),
         ("seed=[", "not valid YAML"),
     ],

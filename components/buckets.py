@@ -1,0 +1,123 @@
+"""Ingest's work on one bucket of rows, from parsed parts to a file of the event table."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+import pyarrow as pa
+
+from intentrec.components import files
+from intentrec.components.event_table import Bucket, bucket_path, encode, hash_text, run_starts
+from intentrec.components.ledger import hash_events, is_listed, read_ledger, standing_of
+from intentrec.components.shuffle import ROWS_PER_BUCKET, Part
+from intentrec.schemas.config import TimeRange
+from intentrec.schemas.events import MAX_EVENTS_PER_USER, Standing, to_millis
+
+
+class BucketCounts(TypedDict):
+    kept: int
+    excluded: int
+    new: int
+    refused: list[int]  # How many events of each refused round were found.
+
+
+def drop_repeated_ids(group: tuple[int, list[str]], folder: str) -> Part:
+    """Of the rows that share an event_id, keeps the one that sorts first."""
+    number, paths = group
+    table = pa.concat_tables(map(files.read_table, paths))
+    ordered = Bucket(_sort(table))
+    codes = ordered.codes("event_id")
+    keep = codes == ordered.names("event_id").index("").as_py()
+    keep[np.unique(codes, return_index=True)[1]] = True
+    table = _decode(ordered.where(keep).table, table.schema)
+    path = files.join(folder, f"distinct-{number}.arrow")
+    files.write_table(path, table)
+    return path, len(table)
+
+
+@dataclass(frozen=True)
+class BucketWriter:
+    folder: str
+    buckets: int
+    rewards: dict[str, float]
+    exclude: list[TimeRange]
+    learned: str | None  # The incumbent's ledger.
+
+    def write(self, task: tuple[int, list[str]], refused: list[str]) -> BucketCounts:
+        """`refused` are the ledgers of refused rounds."""
+        number, paths = task
+        table, excluded = self._gather(paths)
+        for name, hashes in hash_events(table).items():
+            table = table.append_column(name, [hashes])
+        bucket, standing = Bucket(table), standing_of(table, self._ledger(self.learned, number))
+        by_type = [self.rewards.get(name, 0) for name in bucket.names("event_type").to_pylist()]
+        by_type_of_row = np.array(by_type, np.float32)[bucket.codes("event_type")]
+        reward = np.where(np.isnan(bucket.reward), by_type_of_row, bucket.reward)
+        user_hash = hash_text(bucket.names("user_id"))[bucket.user]
+        table = table.drop(["reward"])
+        for name, values in (("reward", reward), ("user_hash", user_hash), ("standing", standing)):
+            table = table.append_column(name, [values])
+        files.write_table(bucket_path(self.folder, number), table)
+        return BucketCounts(
+            kept=len(table),
+            excluded=excluded,
+            new=int((standing == Standing.NEW).sum()),
+            refused=[int(self._is_in(table, ledger, number).sum()) for ledger in refused],
+        )
+
+    def leave_out(self, number: int, refused: list[str]) -> int:
+        """Takes the events of refused rounds out of a written bucket. Returns how many."""
+        bucket = Bucket.read(self.folder, number)
+        is_refused = np.any([self._is_in(bucket.table, ledger, number) for ledger in refused], 0)
+        is_refused &= bucket.standing == Standing.NEW
+        files.write_table(bucket_path(self.folder, number), bucket.where(~is_refused).table)
+        return int(is_refused.sum())
+
+    def _ledger(self, folder: str | None, number: int) -> pa.Table:
+        return read_ledger(folder, number, self.buckets)
+
+    def _is_in(self, table: pa.Table, ledger: str, number: int) -> np.ndarray:
+        return is_listed(table, self._ledger(ledger, number), "content")
+
+    def _gather(self, paths: list[str]) -> tuple[pa.Table, int]:
+        """The rows in order, and how many `data.exclude` took out."""
+        pieces: list[pa.Table] = []
+        excluded = 0
+        for path in paths:
+            if sum(map(len, pieces)) > 3 * ROWS_PER_BUCKET:
+                pieces = [_decode(_newest_per_user(pa.concat_tables(pieces)), pieces[0].schema)]
+            piece = files.read_table(path).drop(["event_id"])
+            for start, end in self.exclude:
+                time = piece["timestamp"].to_numpy()
+                is_inside = (time >= to_millis(start)) & (time < to_millis(end))
+                piece, excluded = piece.filter(~is_inside), excluded + int(is_inside.sum())
+            pieces.append(piece)
+        return _newest_per_user(pa.concat_tables(pieces)), excluded
+
+
+def _sort(table: pa.Table) -> pa.Table:
+    """Encodes the text, and sorts by every column so that the input's order leaves no trace."""
+    columns = {
+        name: encode(column) if column.type == pa.string() else column.to_numpy()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    keys = [
+        column.view(f"i{column.itemsize}")
+        if isinstance(column, np.ndarray)
+        else column.indices.to_numpy()
+        for column in columns.values()
+    ]
+    varying = [key for key in keys if (key != key[:1]).any()] or keys
+    return pa.table(columns).take(np.lexsort(varying[::-1]))
+
+
+def _decode(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    return pa.table([table[field.name].cast(field.type) for field in schema], schema=schema)
+
+
+def _newest_per_user(table: pa.Table) -> pa.Table:
+    """Sorts, and cuts a robot's timeline short so that it cannot exhaust a worker."""
+    table = _sort(table)
+    user = Bucket(table).user
+    last_of_user = np.flatnonzero(run_starts(user[::-1])[::-1])
+    return table.filter(last_of_user[user] - np.arange(len(user)) < MAX_EVENTS_PER_USER)

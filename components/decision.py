@@ -1,0 +1,112 @@
+"""The Gate's rules. docs/pipeline.md lists them."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import median
+
+from intentrec.components.evaluator import INCUMBENT, Scored
+from intentrec.components.rules import POPULAR, TRENDING
+from intentrec.schemas.config import GateConfig
+from intentrec.schemas.metrics import AT, Difference, GateResult
+
+MIN_USERS = 10
+RECENT_ROUNDS = 5
+_COLLAPSE = 0.5  # Of the usual score.
+_ONE_IN_A_HUNDRED = 2.33  # In standard errors.
+_CLEAR_LEAD = 1.2
+_LASTING = 2  # Refusals in a row, after which a lower score may be the new normal.
+_MISSING_REWARDS = 20
+_NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity"}
+
+
+@dataclass
+class Evidence:
+    scored: Scored
+    faults: list[str] = field(default_factory=list)  # Against the examples' schema.
+    drift: list[str] = field(default_factory=list)
+    recent_ndcg: list[float] = field(default_factory=list)
+    refusals: int = 0  # Since the serving model was published.
+    missing_rewards: float = 0  # How many new events should have had one, where none has.
+
+
+def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
+    scored = evidence.scored
+    # A cold round's tail reaches back into what the incumbent has learned.
+    fair = scored.fair_only()
+    samples = {INCUMBENT: fair, POPULAR: scored, TRENDING: scored}
+    against = {
+        rival: sample.against(rival)
+        for rival, sample in samples.items()
+        if rival in sample.gains and sample.users >= MIN_USERS
+    }
+    recent, has_collapsed = evidence.recent_ndcg, False
+    if fair.users >= MIN_USERS:
+        has_collapsed = bool(recent) and _is_far_below(fair, median(recent))
+        # If this model ships despite a collapse, its score is the one to expect from now on.
+        recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
+    collapse = ""
+    if has_collapsed and not _has_new_level(against, evidence.refusals):
+        collapse = (
+            f"The score has collapsed: NDCG@{AT} {fair.ndcg:.4f} on {fair.users:,} held-out users, "
+            f"where recent rounds scored {median(evidence.recent_ndcg):.4f}."
+        )
+    passed, reason = _judge(evidence, settings, against, collapse)
+    return GateResult(
+        passed=passed,
+        reason=reason,
+        evaluation=scored.evaluation,
+        against=against,
+        recent_ndcg=recent,
+        drift=evidence.drift,
+    )
+
+
+def _judge(
+    evidence: Evidence, settings: GateConfig, against: dict[str, Difference], collapse: str
+) -> tuple[bool, str]:
+    scored = evidence.scored
+    if not scored.evaluation.is_finite:
+        return False, "The model has weights or scores that are not finite."
+    if not settings.enabled:
+        return True, "The model is finite, and the gate is turned off."
+    if evidence.faults:
+        return False, f"The examples break their schema. {' '.join(evidence.faults)}"
+    if evidence.missing_rewards >= _MISSING_REWARDS:
+        due = f"{evidence.missing_rewards:,.0f}"
+        return False, f"No new event earns a reward, where about {due} should have."
+    rivals = [rival for rival in _NAMES if rival in against]
+    losses = [_compare(rival, against[rival]) for rival in rivals if against[rival].high < 0]
+    if collapse or losses:
+        return False, " ".join(filter(None, [collapse, *losses]))
+    if not rivals:
+        return True, f"The model is finite. {scored.users} held-out users are too few to tell more."
+    sentences = [_compare(rival, against[rival]) for rival in rivals]
+    if INCUMBENT in scored.gains and INCUMBENT not in against:
+        sentences.append(
+            "Too few users have events that are new to the serving model to compare with it."
+        )
+    return True, " ".join(sentences)
+
+
+def _compare(rival: str, found: Difference) -> str:
+    verb = "loses to" if found.high < 0 else "beats" if found.low > 0 else "ties with"
+    return (
+        f"The model {verb} {_NAMES[rival]}: NDCG@{AT} {found.ndcg:.4f} against "
+        f"{found.rival_ndcg:.4f}, on {found.users:,} held-out users."
+    )
+
+
+def _is_far_below(scored: Scored, usual: float) -> bool:
+    """The error is that of a model as good as usual, since gains that are all 0 show no spread."""
+    error = math.sqrt(usual * (1 - usual) / scored.requests)
+    return scored.ndcg < min(_COLLAPSE * usual, usual - _ONE_IN_A_HUNDRED * error)
+
+
+def _has_new_level(against: dict[str, Difference], refusals: int) -> bool:
+    """Users can become harder to predict for good. Unlike noise, they still beat the counts."""
+
+    def leads(rival: str) -> bool:
+        found = against.get(rival)
+        return found is not None and found.low > 0 and found.ndcg > _CLEAR_LEAD * found.rival_ndcg
+
+    return leads(POPULAR) and leads(TRENDING) and (leads(INCUMBENT) or refusals >= _LASTING)

@@ -1,0 +1,34 @@
+"""Incumbent: finds the version that serves. It takes the place of a Resolver."""
+
+import json
+
+from tensorflow_metadata.proto.v0 import statistics_pb2
+from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import ExampleStatistics, Model
+
+from intentrec.components import files
+from intentrec.components.drift import EVENTS_SPLIT, statistics_path
+from intentrec.components.output.folder import STATISTICS, OutputFolder
+from intentrec.components.start import choose_start
+from intentrec.schemas.config import Config
+
+
+@component
+def Incumbent(
+    config: Parameter[str],
+    out: Parameter[str],
+    cold: Parameter[int],
+    model: OutputArtifact[Model],
+    statistics: OutputArtifact[ExampleStatistics],
+) -> None:
+    """`model` holds a `Start`, which points into the output folder."""
+    start = choose_start(OutputFolder(out), Config.model_validate_json(config), bool(cold))
+    files.write_record(model.uri, start)
+    statistics.split_names = json.dumps([EVENTS_SPLIT])
+    if start.state:
+        files.copy_file(files.join(start.state, STATISTICS), statistics_path(statistics.uri))
+    else:  # The graph is the same for a first round, so it needs a baseline too.
+        empty = statistics_pb2.DatasetFeatureStatisticsList(datasets=[{}])
+        with files.create_file(statistics_path(statistics.uri)) as file:
+            file.write(empty.SerializeToString())

@@ -1,0 +1,69 @@
+"""Which events each of a round's two Trainers learns, and with what returns."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from intentrec.components.actions import discounted_returns, join_outcomes
+from intentrec.components.catalog import learnable
+from intentrec.components.event_table import Bucket
+from intentrec.components.replay import Replay
+from intentrec.components.stretches import Timelines
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import BehaviourConfig
+from intentrec.schemas.events import MINUTE_MS, Standing
+from intentrec.schemas.split import Period, SplitPlan
+
+_COLD_REPLAY = 1_000_000  # A cold CatchUp sees about this many older events again, at most.
+
+
+@dataclass(frozen=True)
+class Lesson:
+    plan: SplitPlan
+    period: Period  # Before the cutoff for the Trainer, and before the end for CatchUp.
+    event_types: list[str]
+    context: list[str]
+    settings: BehaviourConfig
+    replay: Replay | None  # In a warm round.
+
+    @classmethod
+    def of(
+        cls, plan: SplitPlan, period: Period, catalog: Catalog, settings: BehaviourConfig
+    ) -> "Lesson":
+        replay = Replay.plan(plan, period, catalog) if plan.warm else None
+        return cls(plan, period, catalog.event_types, list(catalog.contexts), settings, replay)
+
+    def timelines(self, whole: Bucket) -> tuple[Timelines, np.ndarray]:
+        """Of the users who have something to teach, and which of their events teach it."""
+        bucket = learnable(whole, self.plan, self.period)
+        is_fresh = self._is_fresh(bucket)
+        is_wanted = is_fresh | self._is_replayed(bucket)
+        is_needed = np.isin(bucket.user, bucket.user[is_wanted])
+        bucket, is_wanted = bucket.where(is_needed), is_wanted[is_needed]
+
+        user, time, stop = bucket.user, bucket.time, self.period.stop
+        window = self.settings.outcome_minutes * MINUTE_MS
+        join = partial(join_outcomes, user, time, bucket.item, bucket.is_impression)
+        returns = discounted_returns(user, time, *join(bucket.reward, window), stop, self.settings)
+        returns[time < self.period.start] = 0
+        if self.replay:  # A click can arrive a round later than its impression.
+            is_wanted |= join(is_fresh[is_needed], window)[1] > 0
+        timelines = Timelines(bucket, returns, stop, self.event_types, self.context, self.settings)
+        return timelines, is_wanted
+
+    def _is_fresh(self, bucket: Bucket) -> np.ndarray:
+        """The events that the model which starts this lesson has not learned."""
+        plan = self.plan
+        if not self.period.has_tail:
+            return bucket.standing != Standing.LEARNED if plan.warm else np.ones(len(bucket), bool)
+        if plan.warm:
+            return plan.is_tail(bucket.time, bucket.standing)
+        return bucket.time >= plan.validation.since
+
+    def _is_replayed(self, bucket: Bucket) -> np.ndarray:
+        if self.replay:
+            return self.replay.draws(bucket)
+        # The hash's high bits choose the held-out users, and its low bits the bucket.
+        draw = (bucket.user_hash >> 20) % 2**20 / 2**20
+        return draw < _COLD_REPLAY / self.plan.before_cutoff.events

@@ -1,0 +1,109 @@
+"""Keeps each file's parsed rows between rounds, under a key made of its bytes and the settings."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+
+from intentrec.components import files
+from intentrec.components.logs.formats import format_of, named_faults
+from intentrec.components.logs.parse import REJECTED, ParsedFile, parse_file
+from intentrec.schemas.config import Config, digest_of
+
+_PARSER = 1  # Raise it whenever the same file would give other parts.
+_OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+
+class ParsedFiles(BaseModel):
+    """The index of the cache."""
+
+    digests: dict[str, str] = {}  # Of each file's bytes, by its path and stamp.
+    parsed: dict[str, ParsedFile] = {}  # By key.
+    sizes: dict[str, int] = {}  # A part that was deleted, or cut short by a crash, is made again.
+
+
+class FileCache:
+    """With `is_trusted` false, every file is parsed again."""
+
+    def __init__(self, folder: str, config: Config, is_trusted: bool = True) -> None:
+        self.folder, self._config = folder, config
+        self.rejected = files.join(folder, REJECTED)
+        self._index = (is_trusted and files.find_record(folder, ParsedFiles)) or ParsedFiles()
+
+    def known_contents(self, paths: list[str]) -> str | None:
+        """What `parse` would return as the contents, or None as soon as a file proves new."""
+        keys = []
+        for path in paths:
+            keys.append(self._key(path, self._index.digests.get(_stamped(path)) or _digest(path)))
+            if keys[-1] not in self._index.parsed:
+                return None
+        return digest_of(sorted(keys))
+
+    def parse(self, paths: list[str], map_tasks: Map) -> tuple[list[ParsedFile], str, int]:
+        """Each file as parsed, a digest of them all, and how many had to be parsed.
+
+        Afterwards the cache holds nothing of any other file.
+        """
+        stamped = {_stamped(path): path for path in paths}
+        touched = [stamp for stamp in stamped if stamp not in self._index.digests]
+        found = map_tasks(_digest, [stamped[stamp] for stamp in touched])
+        known = self._index.digests | dict(zip(touched, found, strict=True))
+        keys = {path: self._key(path, known[stamp]) for stamp, path in stamped.items()}
+
+        sizes = files.file_sizes(self.folder)
+        damaged = {
+            _key_of(name) for name, size in self._index.sizes.items() if sizes.get(name) != size
+        }
+        wanted = set(keys.values()) - damaged
+        parsed = {key: file for key, file in self._index.parsed.items() if key in wanted}
+        stale = [name for name in sizes if _key_of(name) and _key_of(name) not in parsed]
+        files.remove_files(self.folder, stale)
+        missing = {key: path for path, key in keys.items() if key not in parsed}
+        parse = partial(parse_file, config=self._config, cache=self.folder)
+        parsed.update(zip(missing, map_tasks(parse, list(missing.items())), strict=True))
+        self._index = ParsedFiles(
+            digests={stamp: known[stamp] for stamp in stamped},
+            parsed=parsed,
+            sizes={
+                name: size for name, size in files.file_sizes(self.folder).items() if _key_of(name)
+            },
+        )
+        files.write_record(self.folder, self._index)
+        return (
+            [parsed[key] for key in keys.values()],
+            digest_of(sorted(keys.values())),
+            len(missing),
+        )
+
+    def _key(self, path: str, digest: str) -> str:
+        config = self._config
+        reading = (
+            config.log_columns,
+            config.context,
+            config.data.time_format,
+            config.data.time_unit,
+        )
+        return digest_of((_PARSER, format_of(path), digest, reading))
+
+
+def _key_of(name: str) -> str | None:
+    match = re.fullmatch(_OWN_FILE, name)
+    return match[1] if match else None
+
+
+def _stamped(path: str) -> str:
+    with named_faults(path):
+        return f"{path} {files.stamp(path)}"
+
+
+def _digest(path: str) -> str:
+    digest = hashlib.sha256()
+    with named_faults(path), files.open_file(path) as file:
+        while block := file.read(1 << 22):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""The output folder, which outlives a round. Nothing here imports TFX or TensorFlow."""

@@ -1,0 +1,100 @@
+"""Where everything lies in an output folder, and how to read it."""
+
+import json
+from dataclasses import dataclass
+
+from intentrec.components import files
+from intentrec.components.output.locks import PRIVATE
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import RefusedEvents
+from intentrec.schemas.folder import FORMAT, FolderRecord, Hold, ModelRecord, VersionRecord
+from intentrec.schemas.metrics import Serving
+
+MODEL_ID = "[0-9a-f]{32}"
+ASSETS = "assets.extra"
+# Beside its ModelRecord, a published model's state has these.
+STATE = CHECKPOINT, LEDGER, STATISTICS = "checkpoint.npz", "ledger", "statistics"
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    path: str
+
+    @property
+    def serving(self) -> str:
+        return files.join(self.path, "serving")
+
+    @property
+    def metrics(self) -> str:
+        return files.join(self.path, "metrics.json")
+
+    @property
+    def cache(self) -> str:
+        return self.private("parsed")
+
+    @property
+    def own_paths(self) -> tuple[str, ...]:
+        """What is no log, should the output folder lie inside the log's."""
+        return files.join(self.serving, ""), self.private(""), self.metrics, self._record
+
+    @property
+    def _record(self) -> str:
+        return files.join(self.path, "folder.json")
+
+    def private(self, *names: str) -> str:
+        return files.join(self.path, PRIVATE, *names)
+
+    def version_path(self, version: int) -> str:
+        return files.join(self.serving, str(version))
+
+    def state_path(self, model_id: str) -> str:
+        return self.private("models", model_id)
+
+    def refused_path(self, model_id: str) -> str:
+        return self.private("refused", model_id)
+
+    def read_record(self) -> FolderRecord | None:
+        if not files.exists(self._record):
+            return None
+        stored = json.loads(files.read_bytes(self._record))
+        if stored["format"] > FORMAT:
+            raise InputError(f"a later release of intentrec wrote {self.path}. Upgrade to use it.")
+        return FolderRecord.model_validate(stored)
+
+    def require_rounds(self) -> None:
+        if not self.read_record() and not files.exists(self.private("history")):
+            raise InputError(f"{self.path} is not an output folder in which a round has finished")
+
+    def write_record(self, record: FolderRecord) -> None:
+        files.replace_text(self._record, record.model_dump_json() + "\n")
+
+    def versions(self) -> list[int]:
+        """In order. TF Serving loads the last."""
+        return files.numbered_children(self.serving)
+
+    def version_record(self, version: int) -> VersionRecord | None:
+        """None for a version that someone else put there."""
+        return files.find_record(files.join(self.version_path(version), ASSETS), VersionRecord)
+
+    def model_of(self, version: int) -> ModelRecord | None:
+        record = self.version_record(version)
+        return files.find_record(self.state_path(record.model_id), ModelRecord) if record else None
+
+    def describe_version(self, version: int) -> Serving:
+        if model := self.model_of(version):
+            return Serving(
+                version=version, model_id=model.model_id, newest_event=model.newest_event
+            )
+        return Serving(version=version)
+
+    def now_serving(self) -> Serving:
+        versions = self.versions()
+        return self.describe_version(versions[-1]) if versions else Serving()
+
+    def hold(self) -> Hold | None:
+        return files.find_record(self.private(), Hold)
+
+    def refused(self) -> list[RefusedEvents]:
+        names = files.children(self.private("refused"), MODEL_ID)
+        records = (files.find_record(self.refused_path(name), RefusedEvents) for name in names)
+        return sorted(filter(None, records), key=lambda record: record.first)

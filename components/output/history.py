@@ -1,0 +1,48 @@
+"""Each round's figures. The latest are also in metrics.json."""
+
+from datetime import datetime, timezone
+
+from intentrec.components import files
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.locks import serving_lock
+from intentrec.schemas.metrics import Metrics
+
+
+def round_numbers(folder: OutputFolder) -> list[int]:
+    names = files.children(folder.private("history"), r"[1-9][0-9]*\.json")
+    return sorted(int(name.removesuffix(".json")) for name in names)
+
+
+def round_path(folder: OutputFolder, number: int) -> str:
+    return folder.private("history", f"{number}.json")
+
+
+def read_round(folder: OutputFolder, number: int) -> Metrics:
+    return Metrics.model_validate_json(files.read_bytes(round_path(folder, number)))
+
+
+def latest_round(folder: OutputFolder) -> Metrics | None:
+    numbers = round_numbers(folder)
+    return read_round(folder, numbers[-1]) if numbers else None
+
+
+def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
+    """Adds a round to the history, or replaces it there if it already has its number."""
+    with serving_lock(folder.path):
+        if not metrics.round:
+            added = {
+                "round": max(round_numbers(folder), default=0) + 1,
+                "finished_at": datetime.now(timezone.utc),
+                "serving": folder.now_serving(),
+            }
+            metrics = metrics.model_copy(update=added)
+        files.replace_text(round_path(folder, metrics.round), metrics.model_dump_json())
+        refresh_metrics(folder)
+    return metrics
+
+
+def refresh_metrics(folder: OutputFolder) -> None:
+    """metrics.json names what serves now, also after a rollback."""
+    if metrics := latest_round(folder):
+        metrics = metrics.model_copy(update={"serving": folder.now_serving()})
+        files.replace_text(folder.metrics, metrics.model_dump_json(indent=2) + "\n")

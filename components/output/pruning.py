@@ -1,0 +1,44 @@
+"""Keeps an output folder from growing. It removes only what it can tell that we wrote."""
+
+from intentrec.components import files
+from intentrec.components.output.folder import ASSETS, MODEL_ID, OutputFolder
+from intentrec.components.output.history import round_numbers, round_path
+from intentrec.components.output.locks import serving_lock
+from intentrec.schemas.events import RefusedEvents
+from intentrec.schemas.folder import VersionRecord
+
+ROUNDS_IN_HISTORY = 1_000
+
+
+def prune(folder: OutputFolder, keep_versions: int) -> None:
+    """Keeps the newest versions, the state of every model that has a version, and the history."""
+    with serving_lock(folder.path):
+        records = {version: folder.version_record(version) for version in folder.versions()}
+        ours = [
+            record for version, record in records.items() if record and record.version == version
+        ]
+        for record in ours[:-keep_versions]:
+            # The record goes last, so that a round that is killed here leaves the rest to the next.
+            last = files.record_path(ASSETS, VersionRecord)
+            paths = [*(path for path in record.files if path != last), last]
+            files.remove_files(folder.version_path(record.version), paths)
+            del records[record.version]
+        needed = {record.model_id for record in records.values() if record}
+        for model_id in set(files.children(folder.private("models"), MODEL_ID)) - needed:
+            files.remove_tree(folder.state_path(model_id))
+        files.remove_tree(folder.private("staged"))
+        for number in round_numbers(folder)[:-ROUNDS_IN_HISTORY]:
+            files.remove_file(round_path(folder, number))
+
+
+def forget_refused(folder: OutputFolder, still_left_out: list[RefusedEvents]) -> None:
+    kept = {record.id for record in still_left_out}
+    for name in set(files.children(folder.private("refused"), MODEL_ID)) - kept:
+        files.remove_file(files.record_path(folder.refused_path(name), RefusedEvents))
+        files.remove_tree(folder.refused_path(name))
+
+
+def clear_work(folder: OutputFolder) -> None:
+    """Removes the TFX artifacts of earlier rounds, finished or not."""
+    for number in files.numbered_children(folder.private("rounds")):
+        files.remove_tree(folder.private("rounds", str(number)))

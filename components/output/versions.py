@@ -1,0 +1,81 @@
+"""Changes what serves: publishing, rolling back, and the hold that follows a rollback."""
+
+from datetime import datetime, timezone
+
+from intentrec.components import files
+from intentrec.components.output.folder import ASSETS, OutputFolder
+from intentrec.components.output.history import latest_round, refresh_metrics
+from intentrec.components.output.locks import serving_lock
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.folder import Hold, VersionRecord
+
+
+def publish(folder: OutputFolder, export: str, model_id: str) -> int:
+    """Copies aside, then renames: TF Serving loads a version as soon as it appears."""
+    with serving_lock(folder.path):
+        # A number is never used twice, even if someone has deleted that version.
+        latest = latest_round(folder)
+        version = 1 + max([0, *folder.versions(), (latest and latest.serving.version) or 0])
+        staged = folder.private("staged")
+        files.remove_tree(staged)
+        files.copy_tree(export, staged)
+        record = VersionRecord(version=version, model_id=model_id, files=files.list_files(staged))
+        files.write_record(files.join(staged, ASSETS), record)
+        files.rename(staged, folder.version_path(version))
+    return version
+
+
+def why_held(folder: OutputFolder) -> str | None:
+    hold = folder.hold()
+    if hold is None:
+        return None
+    return (
+        f"Publishing is held since the rollback to version {hold.version} at "
+        f"{hold.since:%Y-%m-%d %H:%M} UTC. `intentrec resume` lifts the hold."
+    )
+
+
+def restorable_versions(folder: OutputFolder) -> dict[int, str]:
+    """The model of each version that we published and that is still whole."""
+    records = {version: folder.version_record(version) for version in folder.versions()}
+    return {
+        version: record.model_id
+        for version, record in records.items()
+        if record and set(record.files) <= set(files.list_files(folder.version_path(version)))
+    }
+
+
+def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int]:
+    """Serves `version` again as the highest, and holds publishing. Returns both of its numbers.
+
+    The default is the model that the serving one replaced, so each rollback goes further back.
+    """
+    folder.require_rounds()
+    with serving_lock(folder.path):
+        models, serving = restorable_versions(folder), folder.now_serving()
+        kept = f"The versions that are kept: {', '.join(map(str, models)) or 'none'}."
+        if version is None:
+            model = folder.model_of(serving.version) if serving.version else None
+            version = min((v for v in models if model and models[v] == model.follows), default=None)
+            if version is None:
+                raise InputError(f"there is no earlier version to go back to. {kept}")
+        if version not in models:
+            raise InputError(f"there is no version {version} to go back to. {kept}")
+        # The hold comes first: if we are killed after it, nothing new can replace what serves.
+        files.write_record(
+            folder.private(), Hold(since=datetime.now(timezone.utc), version=version)
+        )
+        if version == serving.version:
+            return version, version
+        restored = publish(folder, folder.version_path(version), models[version])
+        refresh_metrics(folder)
+    return version, restored
+
+
+def resume(folder: OutputFolder) -> bool:
+    """Lifts the hold. Returns whether there was one."""
+    folder.require_rounds()
+    with serving_lock(folder.path):
+        was_held = folder.hold() is not None
+        files.remove_file(files.record_path(folder.private(), Hold))
+    return was_held

@@ -1,0 +1,72 @@
+"""Decides whether a round can continue from the version that serves."""
+
+from functools import reduce
+
+from intentrec.components import files
+from intentrec.components.output.folder import STATE, OutputFolder
+from intentrec.components.output.versions import restorable_versions
+from intentrec.schemas.config import Config
+from intentrec.schemas.folder import ModelRecord, Start
+
+# These change the model's shape, the meaning of its inputs, or what it has learned to want.
+COLD_SETTINGS = (
+    "columns",
+    "data.time_format",
+    "data.time_unit",
+    "behaviour.window_minutes",
+    "behaviour.session_gap_minutes",
+    "behaviour.outcome_minutes",
+    "behaviour.horizon_minutes",
+    "behaviour.discount",
+    "model.kind",
+    "model.intent",
+    "model.encoder",
+    "model.width",
+    "model.without",
+)
+
+
+def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
+    version = folder.now_serving().version
+    if version is None:
+        return Start(is_forced_cold=cold)
+    model = folder.model_of(version)
+    state = folder.state_path(model.model_id) if model else ""
+    if not model or not all(files.exists(files.join(state, name)) for name in STATE):
+        reason = f"this folder has no training state for version {version}"
+        return Start(is_forced_cold=cold, reason=reason, version=version)
+    reason = "--cold was given" if cold else _why_cold(model, config)
+    return Start(
+        warm=not reason,
+        is_forced_cold=cold,
+        reason=reason,
+        version=version,
+        export=folder.version_path(version) if version in restorable_versions(folder) else None,
+        state=state,
+        incumbent=model,
+        recent_ndcg=model.recent_ndcg if _keeps_rewards(model, config) else [],
+    )
+
+
+def _keeps_rewards(model: ModelRecord, config: Config) -> bool:
+    """A reward for a type of event that the model has not met changes nothing that it learned."""
+    if config.rewards is None:
+        return model.settings.rewards is None
+    return all(config.rewards.get(name, 0) == reward for name, reward in model.rewards.items())
+
+
+def _why_cold(model: ModelRecord, config: Config) -> str:
+    def value(settings: Config, name: str) -> object:
+        return reduce(getattr, name.split("."), settings)
+
+    changed = [name for name in COLD_SETTINGS if value(config, name) != value(model.settings, name)]
+    changed += [] if _keeps_rewards(model, config) else ["rewards"]
+    if changed:
+        return f"{' and '.join(changed)} changed"
+    for start, end in config.data.exclude:
+        was_excluded = any(
+            old.start <= start and end <= old.end for old in model.settings.data.exclude
+        )
+        if start <= model.newest_event and not was_excluded:
+            return "data.exclude covers a time that the serving model has learned"
+    return ""

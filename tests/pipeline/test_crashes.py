@@ -1,0 +1,96 @@
+"""One folder meets every disaster in turn, with no repair between them."""
+
+import multiprocessing
+import signal
+
+import pytest
+import tensorflow as tf
+
+from intentrec.pipeline.cli import main
+from intentrec.pipeline.graph import build_steps
+from intentrec.pipeline.simulator import START_MS, simulate
+from intentrec.schemas.config import Config
+from tests.pipeline import doomed
+from tests.site import Site, contents, days
+from tests.support import request
+
+LOG = simulate(users=100, items_per_topic=10)
+STEPS = [step.id for step in build_steps(Config(logs="log"), "out")]
+
+# Forked from a process that has imported TFX, which saves ten seconds each time.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    ["intentrec.pipeline.graph", "intentrec.pipeline.local", "intentrec.components.trainer"]
+)
+
+
+class Served(Site):
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.arguments = [
+            "run",
+            str(self.logs),
+            "--out",
+            str(self.path),
+            "--set",
+            "training.max_seconds=1",
+        ]
+        self.write("old", days(LOG, 0, 12))
+        assert main(self.arguments) == 0
+        self.before = self.observe()
+        self.write("new", days(LOG, 12, 14))
+
+    def observe(self):
+        serve = tf.saved_model.load(self.out.version_path(self.out.versions()[-1])).signatures[
+            "serving_default"
+        ]
+        reply = serve(**request([[("toys-1", "click", START_MS)]], START_MS + 1000))
+        answer = {name: values.numpy().tolist() for name, values in reply.items()}
+        return answer, contents(self.path / "serving"), (self.path / "metrics.json").read_text()
+
+    def launch(self, fate, *details):
+        process = PROCESSES.Process(target=fate, args=(self.arguments, *details))
+        process.start()
+        return process
+
+    def suffer(self, fate, step):
+        process = self.launch(fate, step)
+        process.join()
+        return process.exitcode
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return Served(tmp_path_factory.mktemp("crashes"))
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_round_is_killed(site, step):
+    assert site.suffer(doomed.killed, step) == -signal.SIGKILL
+    assert list(site.path.glob(f"_intentrec/rounds/2/{step}"))
+    assert site.observe() == site.before
+
+
+def test_the_disk_fills_up(site):
+    assert site.suffer(doomed.out_of_space, "Trainer") == 1
+    assert list(site.path.glob("_intentrec/rounds/2/Trainer/model/*/Format-Serving"))
+    assert site.observe() == site.before
+
+
+def test_a_second_round_leaves_a_running_one_alone(site, capfd):
+    has_stalled = PROCESSES.Event()
+    running = site.launch(doomed.stalled, "Split", has_stalled)
+    assert has_stalled.wait(120)
+    before = contents(site.path)
+    assert main(site.arguments) == 1
+    assert "another round is running" in capfd.readouterr().err
+    assert contents(site.path) == before
+    running.kill()
+    running.join()
+
+
+def test_the_next_round_succeeds_and_clears_the_wreckage(site):
+    assert main(site.arguments) == 0
+    assert site.out.versions() == [1, 2]
+    assert len(list(site.path.glob("_intentrec/models/*"))) == 2
+    assert not (site.path / "_intentrec/staged").exists()
