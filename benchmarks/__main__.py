@@ -1,6 +1,6 @@
 """python -m benchmarks DATA WORK [PART ...]
 
-Each part adds to WORK/results.json, from which the tables and the plot are then drawn.
+Each part adds to WORK/results.json, from which the tables and the plots are then drawn.
 """
 
 import argparse
@@ -13,15 +13,22 @@ from typing import Any
 from benchmarks.cases import make_split
 from benchmarks.catalogue import run_catalogue
 from benchmarks.ingest import run_ingest
-from benchmarks.peer import choose_peer, install_peer, run_peer
+from benchmarks.peer import install_peer, run_peer
+from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
-from benchmarks.report import draw_speed, tables
+from benchmarks.report import tables
+from benchmarks.retraining import run_growth, run_replay
 from benchmarks.tasks import TASKS
 
 SEEDS = (0, 1, 2)
-SPEED_TASKS = ("trivago", "kuairand", "beauty")
+# The peer's loss and length for each task.
+SPEED_TASKS = {
+    "trivago": ("sampled_softmax", 20),
+    "kuairand": ("softmax", 20),
+    "beauty": ("sampled_softmax", 20),
+}
 PEER_TIME = 10  # Times ours.
-ABLATION_TASKS = ("gowalla", "kuairand", "globo")
+ABLATION_TASKS = ("gowalla", "kuairand")
 ABLATIONS = (
     *(f"model.without=[{part}]" for part in ("repeats", "trends", "neighbours", "categories")),
     "model.intent=none",
@@ -39,8 +46,7 @@ def accuracy(data: Path, work: Path) -> Results:
 
 def speed(data: Path, work: Path) -> Results:
     python = install_peer(work / "peer")
-    for name in SPEED_TASKS:
-        loss, length = choose_peer(python, make_split(name, data, work, validation=True))
+    for name, (loss, length) in SPEED_TASKS.items():
         split = make_split(name, data, work)
         ours = run_product(split, ["seed=0"])
         curve = run_peer(python, split, loss, length, PEER_TIME * ours["seconds"], checkpoints=5)
@@ -69,8 +75,17 @@ def catalogue(data: Path, work: Path) -> Results:
     yield from run_catalogue(work / "catalogue").items()
 
 
+def replay(data: Path, work: Path) -> Results:
+    yield from run_replay(data, work / "replay")
+
+
+def growth(data: Path, work: Path) -> Results:
+    yield from run_growth(data, work / "growth")
+
+
 PARTS: dict[str, Callable[[Path, Path], Results]] = {
-    part.__name__: part for part in (ingest, catalogue, accuracy, speed, ablation, encoder)
+    part.__name__: part
+    for part in (ingest, catalogue, accuracy, speed, ablation, encoder, replay, growth)
 }
 
 
@@ -96,6 +111,8 @@ def main() -> None:
     print(tables(results))
     if "speed" in results:
         draw_speed(results["speed"], work / "speed.png")
+    if "replay" in results:
+        draw_replay(results["replay"], work / "replay.png")
 
 
 if __name__ == "__main__":

@@ -84,12 +84,7 @@ def _gain(chosen: str, ranking: Sequence[str]) -> float:
 def make_split(name: str, data: Path, work: Path, validation: bool = False) -> Split:
     """With `validation`, the test events are dropped and as many again are held out."""
     task = TASKS[name]
-    log = (
-        task.read(data)
-        .filter(_COLUMNS)
-        .astype({"user_id": str, "item_id": str, "timestamp": np.int64})
-    )
-    log = log.sort_values("timestamp", kind="stable", ignore_index=True)
+    log = as_log(task.read(data))
     is_held_out, by_user = task.hold_out(log), task.hold_out is last_event_of_each_user
     if validation:
         count, log = is_held_out.sum(), log[~is_held_out]
@@ -98,7 +93,20 @@ def make_split(name: str, data: Path, work: Path, validation: bool = False) -> S
     chosen = log[is_held_out & is_wanted & (log.item_id != "")]
     if len(chosen) > CASES and not by_user:
         chosen = chosen.sample(CASES, random_state=0)
+    path = work / name / "train.parquet"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    log[~is_held_out].to_parquet(path, index=False)
+    return Split(name, path, log[~is_held_out], make_cases(log, chosen))
 
+
+def as_log(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that the product reads, in time order."""
+    log = table.filter(_COLUMNS).astype({"user_id": str, "item_id": str, "timestamp": np.int64})
+    return log.sort_values("timestamp", kind="stable", ignore_index=True)
+
+
+def make_cases(log: pd.DataFrame, chosen: pd.DataFrame) -> pd.DataFrame:
+    """A case for each `chosen` event, with its user's strictly earlier events in `log`."""
     cases = pd.DataFrame(
         {"user_id": chosen.user_id, "request_time": chosen.timestamp, "chosen": chosen.item_id}
     )
@@ -112,8 +120,4 @@ def make_split(name: str, data: Path, work: Path, validation: bool = False) -> S
     for column in ("item_id", "event_type", "timestamp"):
         values = log[column].to_numpy()
         cases[f"{column}s"] = [values[rows].tolist() for rows in histories]
-
-    path = work / name / "train.parquet"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    log[~is_held_out].to_parquet(path, index=False)
-    return Split(name, path, log[~is_held_out], cases.reset_index(drop=True))
+    return cases.reset_index(drop=True)

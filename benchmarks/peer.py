@@ -3,15 +3,12 @@
 import json
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchmarks.cases import Split
 
 REQUIREMENTS = ("torch==2.13.0", "rectools[torch]==0.19.0", "pyarrow==18.1.0")
-_LENGTHS = (20, 50)
-_TRIAL_SECONDS = 20
 
 
 def install_peer(environment: Path) -> Path:
@@ -51,14 +48,3 @@ def run_peer(
             | split.score([rankings.get(str(case), popular) for case in split.cases.index])
         )
     return curve
-
-
-def choose_peer(python: Path, validation: Split) -> tuple[str, int]:
-    """The better loss, then the better length with it, each after a short trial."""
-
-    @cache
-    def trial(loss: str, length: int) -> float:
-        return run_peer(python, validation, loss, length, _TRIAL_SECONDS, checkpoints=1)[-1]["ndcg"]
-
-    loss = max(("softmax", "sampled_softmax"), key=lambda loss: trial(loss, _LENGTHS[0]))
-    return loss, max(_LENGTHS, key=lambda length: trial(loss, length))

@@ -15,17 +15,17 @@ import pyarrow as pa
 from benchmarks.cases import LIST_LENGTH, Split
 from benchmarks.tasks import TASKS
 from intentrec.components.evaluator import rank_by_export
+from intentrec.pipeline.cli import DONE, REFUSED
 
 
-def run_command(log: Path, out: Path, settings: Sequence[str]) -> dict[str, Any]:
-    """A first round in `out`. Returns its metrics.json, with the command's own `wall_seconds`."""
-    shutil.rmtree(out, ignore_errors=True)
+def run_command(log: Path, out: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
+    """A round's metrics.json, with the command's own `wall_seconds`. It may have been refused."""
     command = [str(Path(sys.executable).with_name("intentrec")), "run", str(log), "--out", str(out)]
     started = time.perf_counter()
     done = subprocess.run(
         [*command, *(f"--set={setting}" for setting in settings)], capture_output=True, text=True
     )
-    if done.returncode:
+    if done.returncode not in (DONE, REFUSED):
         raise RuntimeError(done.stdout + done.stderr)
     return {
         **json.loads((out / "metrics.json").read_text()),
@@ -33,18 +33,27 @@ def run_command(log: Path, out: Path, settings: Sequence[str]) -> dict[str, Any]
     }
 
 
-def run_product(split: Split, settings: Sequence[str]) -> dict[str, Any]:
-    target = TASKS[split.name].target
-    out = split.train_path.with_name(re.sub(r"\W", "_", " ".join(settings)))
-    metrics = run_command(
-        split.train_path, out, [*settings, *([f"rewards.{target}=1"] if target else [])]
+def score_export(split: Split, export: Path) -> dict[str, float]:
+    return split.score(
+        rank_by_export(str(export), pa.Table.from_pandas(split.cases), LIST_LENGTH)[0]
     )
-    rankings, _ = rank_by_export(
-        str(out / "serving/1"), pa.Table.from_pandas(split.cases), LIST_LENGTH
-    )
+
+
+def run_and_score(split: Split, out: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
+    """Runs a round, and scores whichever version serves after it."""
+    metrics = run_command(split.train_path, out, settings)
     return {
-        **split.score(rankings),
+        **score_export(split, out / "serving" / str(metrics["serving"]["version"])),
+        "verdict": metrics["verdict"],
         "seconds": metrics["seconds"]["Trainer"] + metrics["seconds"]["CatchUp"],
         "wall_seconds": metrics["wall_seconds"],
         "steps": metrics["seconds"],
     }
+
+
+def run_product(split: Split, settings: Sequence[str] = ()) -> dict[str, Any]:
+    """A first round, in a folder of its own beside the training log."""
+    target = TASKS[split.name].target
+    out = split.train_path.with_name(re.sub(r"\W", "_", " ".join(settings)) or "defaults")
+    shutil.rmtree(out, ignore_errors=True)
+    return run_and_score(split, out, [*settings, *([f"rewards.{target}=1"] if target else [])])

@@ -1,11 +1,10 @@
-"""The results as Markdown tables, and the plot of accuracy against training time."""
+"""The results as Markdown tables."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from matplotlib.figure import Figure
+from benchmarks.retraining import RANKERS
 
 Rows = Iterator[Sequence[str]]
 
@@ -19,8 +18,10 @@ def tables(results: dict[str, Any]) -> str:
             for part, table in (("ablation", _ablation), ("encoder", _encoder))
             if part in results
         ]
-    if "speed" in results:
-        found.append(_speed(results["speed"]))
+    others = (("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth))
+    for part, table in others:
+        if part in results:
+            found.append(table(results[part]))
     return "\n\n".join(map(_markdown, found))
 
 
@@ -102,19 +103,31 @@ def _speed(tasks: dict[str, Any]) -> Rows:
         )
 
 
-def draw_speed(tasks: dict[str, Any], path: Path) -> None:
-    figure = Figure(figsize=(3.4 * len(tasks), 3.2), layout="constrained")
-    panels = figure.subplots(1, len(tasks), squeeze=False)[0]
-    for axes, (name, task) in zip(panels, tasks.items(), strict=True):
-        ours, peer = task["ours"], task["peer"]
-        axes.plot(ours["seconds"], ours["ndcg"], "*", markersize=14, label="intentrec")
-        axes.plot(
-            [c["seconds"] for c in peer], [c["ndcg"] for c in peer], "o-", label="RecTools SASRec"
-        )
-        axes.axhline(ours["ndcg"], linestyle=":", linewidth=1)
-        axes.set(
-            title=name, xlabel="seconds of training", xlim=(0, None), ylim=(0, ours["ndcg"] * 1.15)
-        )
-    panels[0].set_ylabel("NDCG@10")
-    panels[0].legend(loc="center right")
-    figure.savefig(path, dpi=110)
+def _replay(hours: dict[str, Any]) -> Rows:
+    yield "beside", "hours", "its NDCG@10", "warm rounds'", "hours won by warm rounds"
+    for name, label in list(RANKERS.items())[1:]:
+        warm, rival = _pairs(hours, name)
+        won = sum(one["ndcg"] > other["ndcg"] for one, other in zip(warm, rival, strict=True))
+        scores = (f"{_mean(runs, 'ndcg'):.4f}" for runs in (rival, warm))
+        yield label, str(len(warm)), *scores, str(won)
+
+
+def _replay_cost(hours: dict[str, Any]) -> Rows:
+    yield "in the same hours", "training", "round"
+    for name, runs in zip(("warm", "cold"), _pairs(hours, "cold"), strict=True):
+        yield RANKERS[name], *(f"{_mean(runs, time):.1f} s" for time in ("seconds", "wall_seconds"))
+
+
+def _pairs(hours: dict[str, Any], rival: str) -> list[list[dict[str, float]]]:
+    return [[hour[name] for hour in hours.values() if rival in hour] for name in ("warm", rival)]
+
+
+def _growth(logs: dict[str, Any]) -> Rows:
+    yield "one more hour after", *logs
+    rounds = [log["rounds"] for log in logs.values()]
+    yield "rows before", *(f"{log['rows']:,}" for log in logs.values())
+    yield "published", *(str(sum(run["verdict"] == "published" for run in runs)) for runs in rounds)
+    for step in rounds[0][0]["seconds"]:
+        yield step, *(f"{_mean([run['seconds'] for run in runs], step):.1f} s" for runs in rounds)
+    yield "the whole command", *(f"{_mean(runs, 'wall_seconds'):.1f} s" for runs in rounds)
+    yield "with nothing new", *(f"{log['unchanged_seconds']:.1f} s" for log in logs.values())

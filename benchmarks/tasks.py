@@ -94,12 +94,16 @@ def _groceries(data: Path) -> pd.DataFrame:
     )
 
 
-def _globo(data: Path) -> pd.DataFrame:
-    """The first 61 hours."""
-    log = pd.concat(pd.read_csv(data / f"globo/clicks_hour_{hour:03}.csv.gz") for hour in range(62))
+def globo_file(data: Path, hour: int) -> Path:
+    return data / f"globo/clicks_hour_{hour:03}.csv.gz"
+
+
+def read_globo(data: Path, hours: int = 61) -> pd.DataFrame:
+    """The first hours, by the events' own times."""
+    log = pd.concat(pd.read_csv(globo_file(data, hour)) for hour in range(hours + 1))
     log = log.rename(columns={"click_article_id": "item_id", "click_timestamp": "timestamp"})
     log = log.assign(event_type="click", device=log.click_deviceGroup.astype(str))
-    return log[log.timestamp - log.timestamp.min() < 61 * HOUR_MS]
+    return log[log.timestamp - log.timestamp.min() < hours * HOUR_MS]
 
 
 TASKS = {
@@ -108,5 +112,5 @@ TASKS = {
     "gowalla": Task(_gowalla, last_tenth),
     "kuairand": Task(_kuairand, last_tenth, target="click"),
     "groceries": Task(_groceries, last_tenth),
-    "globo": Task(_globo, hour_after_sixty),
+    "globo": Task(read_globo, hour_after_sixty),
 }
