@@ -28,7 +28,7 @@ SPEED_TASKS = {
     "beauty": ("sampled_softmax", 20),
 }
 PEER_TIME = 10  # Times ours.
-ABLATION_TASKS = ("gowalla", "kuairand")
+ABLATION_TASKS = ("gowalla",)
 ABLATIONS = (
     *(f"model.without=[{part}]" for part in ("repeats", "trends", "neighbours", "categories")),
     "model.intent=none",

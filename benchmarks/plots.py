@@ -34,7 +34,8 @@ def draw_replay(hours: dict[str, Any], path: Path) -> None:
         style = "x" if name == "cold" else ".-"
         accuracy.plot(list(runs), [run["ndcg"] for run in runs.values()], style, label=label)
         if name in ("warm", "cold"):
-            seconds.plot(list(runs), [run["seconds"] for run in runs.values()], style)
+            timed = [hour for hour in runs if "cold" in hours[str(hour)]]
+            seconds.plot(timed, [runs[hour]["seconds"] for hour in timed], style)
     accuracy.set(xlabel="hours in the log", ylabel="NDCG@10 on the next hour", ylim=(0, None))
     seconds.set(xlabel="hours in the log", ylabel="seconds of training", ylim=(0, None))
     figure.legend(loc="outside upper center", ncols=len(RANKERS))

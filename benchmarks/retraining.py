@@ -17,9 +17,9 @@ RANKERS = {
     "frozen": "frozen",
     "trending": "trending",
 }
-FIRST_HOURS, REPLAYED_HOURS = 96, 24
-COLD_EVERY = 4  # Hours. The cold retrains take most of the benchmark's time.
-GROWTH_HOURS, ADDED_FILES = (30, 300), range(300, 303)
+FIRST_HOURS, REPLAYED_HOURS = 120, 24  # After the log's gap from hour 99 to 105.
+COLD_EVERY = 6  # Hours. The cold retrains take most of the benchmark's time.
+GROWTH_HOURS, ADDED_FILES = (30, 300), range(300, 302)
 
 
 def hourly_splits(data: Path, folder: Path, first: int, count: int) -> Iterator[tuple[int, Split]]:
@@ -62,7 +62,8 @@ def run_growth(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
         log.mkdir(parents=True)
         for hour in range(ADDED_FILES[0] - hours, ADDED_FILES[0]):
             shutil.copy(globo_file(data, hour), log)
-        rows, rounds = run_command(log, out, settings)["data"]["rows_read"], []
+        first = run_command(log, out, [*settings, "training.max_seconds=10"])
+        rows, rounds = first["data"]["rows_read"], []
         for hour in ADDED_FILES:
             shutil.copy(globo_file(data, hour), log)
             rounds.append(run_command(log, out, settings))
