@@ -32,6 +32,7 @@ ABLATION_TASKS = ("gowalla",)
 ABLATIONS = (
     *(f"model.without=[{part}]" for part in ("repeats", "trends", "neighbours", "categories")),
     "model.intent=none",
+    "model.encoder=gru",
 )
 
 Results = Iterator[tuple[str, Any]]
@@ -62,11 +63,6 @@ def ablation(data: Path, work: Path) -> Results:
         yield name, {setting: run.result() for setting, run in zip(ABLATIONS, runs, strict=True)}
 
 
-def encoder(data: Path, work: Path) -> Results:
-    for name in ABLATION_TASKS:
-        yield name, run_product(make_split(name, data, work), ["model.encoder=gru"])
-
-
 def ingest(data: Path, work: Path) -> Results:
     yield from run_ingest(data, work / "ingest").items()
 
@@ -84,8 +80,7 @@ def growth(data: Path, work: Path) -> Results:
 
 
 PARTS: dict[str, Callable[[Path, Path], Results]] = {
-    part.__name__: part
-    for part in (ingest, catalogue, accuracy, speed, ablation, encoder, replay, growth)
+    part.__name__: part for part in (ingest, catalogue, accuracy, speed, ablation, replay, growth)
 }
 
 

@@ -13,11 +13,8 @@ def tables(results: dict[str, Any]) -> str:
     found = [_figures(results[part]) for part in ("ingest", "catalogue") if part in results]
     if "accuracy" in results:
         found += [_accuracy(results["accuracy"]), _steps(results["accuracy"])]
-        found += [
-            table(results)
-            for part, table in (("ablation", _ablation), ("encoder", _encoder))
-            if part in results
-        ]
+        if "ablation" in results:
+            found.append(_ablation(results))
     others = (("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth))
     for part, table in others:
         if part in results:
@@ -77,16 +74,6 @@ def _ablation(results: dict[str, Any]) -> Rows:
     )
     for setting in next(iter(tasks.values())):
         yield f"`{setting}`", *(f"{runs[setting]['ndcg']:.4f}" for runs in tasks.values())
-
-
-def _encoder(results: dict[str, Any]) -> Rows:
-    yield "task", "attention", "GRU"
-    for name, gru in results["encoder"].items():
-        both = (results["accuracy"][name]["runs"], [gru])
-        yield (
-            name,
-            *(f"{_mean(runs, 'ndcg'):.4f} in {_mean(runs, 'seconds'):.0f} s" for runs in both),
-        )
 
 
 def _speed(tasks: dict[str, Any]) -> Rows:

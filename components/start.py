@@ -3,6 +3,7 @@
 from functools import reduce
 
 from intentrec.components import files
+from intentrec.components.logs.rewards import reward_of
 from intentrec.components.output.folder import STATE, OutputFolder
 from intentrec.components.output.versions import restorable_versions
 from intentrec.schemas.config import Config
@@ -52,7 +53,7 @@ def _keeps_rewards(model: ModelRecord, config: Config) -> bool:
     """A reward for a type of event that the model has not met changes nothing that it learned."""
     if config.rewards is None:
         return model.settings.rewards is None
-    return all(config.rewards.get(name, 0) == reward for name, reward in model.rewards.items())
+    return all(reward_of(name, config.rewards) == old for name, old in model.rewards.items())
 
 
 def _why_cold(model: ModelRecord, config: Config) -> str:

@@ -14,6 +14,12 @@ def check_type_count(count: int) -> None:
         )
 
 
+def reward_of(event_type: str, rewards: dict[str, float]) -> float:
+    """A type that has no entry of its own takes that of one which differs only in letter case."""
+    folded = {name.casefold(): reward for name, reward in rewards.items()}
+    return rewards.get(event_type, folded.get(event_type.casefold(), 0))
+
+
 def settle_rewards(
     rewards: dict[str, float] | None, rows_with_item: dict[str, int], has_column: bool
 ) -> dict[str, float]:
@@ -22,12 +28,13 @@ def settle_rewards(
     if not any(rows_with_item.values()):
         raise InputError("no row of the log has an item_id")
     if rewards is not None:
-        unknown = sorted(set(rewards) - set(rows_with_item))
+        present = {name.casefold() for name in rows_with_item}
+        unknown = sorted(name for name in rewards if name.casefold() not in present)
         if unknown:
             raise InputError(
                 f"rewards names {unknown}, but the log's event types are {sorted(rows_with_item)}"
             )
-        return rewards
+        return {name: reward_of(name, rewards) for name in rows_with_item}
     if has_column:
         return {}
     choices = sorted(

@@ -123,6 +123,12 @@ def test_several_types_ask_for_a_map_that_can_be_pasted(ingest_files):
     assert ingest_files(log, rewards={"click": 2})[1].reward.tolist() == [0, 2, 0, 0]
 
 
+def test_a_type_in_another_letter_case_earns_the_same(ingest_files):
+    log = TYPED + "u,a,4,CLICK\n"
+    assert ingest_files(log, rewards={"Click": 2})[1].reward.tolist() == [0, 2, 0, 2]
+    assert ingest_files(log, rewards={"click": 2, "CLICK": 0})[1].reward.tolist() == [0, 2, 0, 0]
+
+
 def test_a_reward_column_takes_the_place_of_the_map(ingest_files):
     log = "user_id;item_id;timestamp;event_type;reward\nu;a;1;view;0,5\nu;a;2;buy;\n"
     assert ingest_files(log)[1].reward.tolist() == [0.5, 0]

@@ -1,6 +1,7 @@
 """One folder meets every disaster in turn, with no repair between them."""
 
 import multiprocessing
+import re
 import signal
 
 import pytest
@@ -73,7 +74,7 @@ def test_a_round_is_killed(site, step):
 
 def test_the_disk_fills_up(site):
     assert site.suffer(doomed.out_of_space, "Trainer") == 1
-    assert list(site.path.glob("_intentrec/rounds/2/Trainer/model/*/Format-Serving"))
+    assert re.search(r"saved_model.*File too large", (site.path / "intentrec.log").read_text())
     assert site.observe() == site.before
 
 
