@@ -38,5 +38,6 @@ def draw_replay(hours: dict[str, Any], path: Path) -> None:
             seconds.plot(timed, [runs[hour]["seconds"] for hour in timed], style)
     accuracy.set(xlabel="hours in the log", ylabel="NDCG@10 on the next hour", ylim=(0, None))
     seconds.set(xlabel="hours in the log", ylabel="seconds of training", ylim=(0, None))
+    seconds.locator_params(axis="x", nbins=5, integer=True)
     figure.legend(loc="outside upper center", ncols=len(RANKERS))
     figure.savefig(path, dpi=110)
