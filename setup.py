@@ -18,11 +18,14 @@ setup(
     python_requires=">=3.10",
     packages=PACKAGES,
     package_dir={f"intentrec.{folder}": folder for folder in FOLDERS},
-    package_data={f"intentrec.{folder}": ["py.typed"] for folder in FOLDERS},
+    package_data={f"intentrec.{folder}": ["py.typed"] for folder in FOLDERS}
+    | {"intentrec.components.report": ["*.html"]},
     install_requires=[
         "apache-beam",
         "dill",  # TFX 1.16 needs it and does not declare it.
         "filelock>=3.15",
+        "jinja2",
+        "matplotlib>=3.7",
         "numpy",
         "pandas",
         "pyarrow",
@@ -30,9 +33,11 @@ setup(
         "python-dateutil",
         "pyyaml",
         "rich",
+        "scikit-learn",
         "scipy",
         "tensorflow",
         "tensorflow-recommenders>=0.7.7",
+        "tensorflow-serving-api",
         "tf-keras",
         "tfx>=1.16,<1.22",
         "typing-extensions",
@@ -40,7 +45,6 @@ setup(
     extras_require={
         "dev": [
             "hypothesis",
-            "matplotlib",
             "mypy",
             "pytest",
             "pytest-xdist",

@@ -12,12 +12,15 @@ from typing import Any
 
 from benchmarks.cases import make_split
 from benchmarks.catalogue import run_catalogue
+from benchmarks.experiments import run_closed_loop, run_intents
 from benchmarks.ingest import run_ingest
-from benchmarks.peer import install_peer, run_peer
+from benchmarks.off_policy import run_off_policy
+from benchmarks.peer import REQUIREMENTS, install_peer, run_peer
 from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
 from benchmarks.report import tables
 from benchmarks.retraining import run_growth, run_replay
+from benchmarks.serving import run_serving
 from benchmarks.tasks import TASKS
 
 SEEDS = (0, 1, 2)
@@ -46,7 +49,7 @@ def accuracy(data: Path, work: Path) -> Results:
 
 
 def speed(data: Path, work: Path) -> Results:
-    python = install_peer(work / "peer")
+    python = install_peer(work / "peer", *REQUIREMENTS)
     for name, (loss, length) in SPEED_TASKS.items():
         split = make_split(name, data, work)
         ours = run_product(split, ["seed=0"])
@@ -79,8 +82,28 @@ def growth(data: Path, work: Path) -> Results:
     yield from run_growth(data, work / "growth")
 
 
+def off_policy(data: Path, work: Path) -> Results:
+    yield from run_off_policy(data, work / "off-policy")
+
+
+def closed_loop(data: Path, work: Path) -> Results:
+    yield from run_closed_loop(work / "closed-loop")
+
+
+def intents(data: Path, work: Path) -> Results:
+    yield from run_intents(data, work / "intents")
+
+
+def serving(data: Path, work: Path) -> Results:
+    yield from run_serving(work / "serving")
+
+
 PARTS: dict[str, Callable[[Path, Path], Results]] = {
-    part.__name__: part for part in (ingest, catalogue, accuracy, speed, ablation, replay, growth)
+    part.__name__: part
+    for part in (
+        *(ingest, catalogue, accuracy, speed, ablation, replay, growth),
+        *(off_policy, closed_loop, intents, serving),
+    )
 }
 
 

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.ingest import time_data_steps
-from intentrec.components.catalog import read_catalog
-from intentrec.models.training import Training
+from benchmarks.product import catalog_in, training_on
 from intentrec.schemas.config import Config
-from intentrec.schemas.split import TICKS
 
 SIZES = (10_000, 100_000, 1_000_000)
 _EVENTS = 1_300_000
@@ -35,9 +33,7 @@ def run_catalogue(work: Path) -> dict[str, float]:
         log.assign(category=items % 500).to_parquet(work / "log.parquet")
         config, root = Config(logs=str(work / "log.parquet")), work / "round"
         time_data_steps(config, root)
-        catalog = read_catalog(str(next(root.glob("Catalog/at_cutoff/*"))))
-        paths = sorted(map(str, root.glob("Behaviour/examples/*/Split-train/*")))
-        training = Training(catalog, config, paths, np.ones(TICKS))
+        catalog, training = catalog_in(root), training_on(root, config)
         training.run(5, np.inf, str(work / "logs"))
         started = time.perf_counter()
         training.run(_STEPS, np.inf, str(work / "logs"))

@@ -1,4 +1,4 @@
-"""Our four data steps beside stock CsvExampleGen, on all of Globo's raw files."""
+"""Our data steps beside stock CsvExampleGen, on all of Globo's raw files."""
 
 import gzip
 import shutil
@@ -11,7 +11,7 @@ from tfx.orchestration.pipeline import Pipeline
 
 from intentrec.components import files
 from intentrec.components.verdicts import describe_data
-from intentrec.pipeline.graph import build_steps
+from intentrec.pipeline.graph import DataSteps
 from intentrec.pipeline.local import BEAM_ARGS, run_steps
 from intentrec.schemas.config import Config
 from intentrec.schemas.split import SplitPlan
@@ -30,7 +30,7 @@ def _time(steps: list[BaseNode], root: Path) -> dict[str, float]:
 
 def time_data_steps(config: Config, root: Path) -> dict[str, float]:
     """Runs a first round as far as Behaviour."""
-    return _time(build_steps(config, str(root / "out"))[:5], root)
+    return _time(DataSteps(config, str(root / "out")).steps, root)
 
 
 def _time_stock(paths: list[Path], work: Path) -> tuple[int, float]:

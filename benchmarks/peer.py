@@ -11,12 +11,12 @@ from benchmarks.cases import Split
 REQUIREMENTS = ("torch==2.13.0", "rectools[torch]==0.19.0", "pyarrow==18.1.0")
 
 
-def install_peer(environment: Path) -> Path:
+def install_peer(environment: Path, *arguments: str) -> Path:
     """Returns its Python. PyTorch and TFX do not agree on the versions of their dependencies."""
     python = environment / "bin/python"
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *arguments], check=True)
     return python
 
 

@@ -10,12 +10,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from benchmarks.cases import LIST_LENGTH, Split
 from benchmarks.tasks import TASKS
-from intentrec.components.evaluator import rank_by_export
+from intentrec.components.catalog import read_catalog
+from intentrec.components.exported import Export
+from intentrec.models.training import Training
 from intentrec.pipeline.cli import DONE, REFUSED
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.split import TICKS
 
 
 def run_command(log: Path, out: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
@@ -34,9 +40,7 @@ def run_command(log: Path, out: Path, settings: Sequence[str] = ()) -> dict[str,
 
 
 def score_export(split: Split, export: Path) -> dict[str, float]:
-    return split.score(
-        rank_by_export(str(export), pa.Table.from_pandas(split.cases), LIST_LENGTH)[0]
-    )
+    return split.score(Export(str(export)).rank(pa.Table.from_pandas(split.cases), LIST_LENGTH))
 
 
 def run_and_score(split: Split, out: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
@@ -51,9 +55,24 @@ def run_and_score(split: Split, out: Path, settings: Sequence[str] = ()) -> dict
     }
 
 
+def task_settings(split: Split) -> list[str]:
+    target = TASKS[split.name].target
+    return [f"rewards.{target}=1"] if target else []
+
+
 def run_product(split: Split, settings: Sequence[str] = ()) -> dict[str, Any]:
     """A first round, in a folder of its own beside the training log."""
-    target = TASKS[split.name].target
     out = split.train_path.with_name(re.sub(r"\W", "_", " ".join(settings)) or "defaults")
     shutil.rmtree(out, ignore_errors=True)
-    return run_and_score(split, out, [*settings, *([f"rewards.{target}=1"] if target else [])])
+    # The tasks score the log's own next item, which a corrected policy leaves on purpose.
+    return run_and_score(split, out, [*task_settings(split), "model.correction=none", *settings])
+
+
+def training_on(root: Path, config: Config) -> Training:
+    """A new policy for the examples of the round whose artifacts are in `root`."""
+    paths = sorted(map(str, root.glob("Behaviour/examples/*/Split-train/*")))
+    return Training(catalog_in(root), config, paths, np.ones(TICKS))
+
+
+def catalog_in(root: Path) -> Catalog:
+    return read_catalog(str(next(root.glob("Catalog/at_cutoff/*"))))

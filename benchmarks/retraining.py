@@ -18,7 +18,6 @@ RANKERS = {
     "trending": "trending",
 }
 FIRST_HOURS, REPLAYED_HOURS = 120, 24  # After the log's gap from hour 99 to 105.
-COLD_EVERY = 6  # Hours. The cold retrains take most of the benchmark's time.
 GROWTH_HOURS, ADDED_FILES = (30, 300), range(300, 302)
 
 
@@ -47,9 +46,8 @@ def run_replay(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
             "warm": run_and_score(split, out),
             "frozen": score_export(split, frozen),
             "trending": split.score(split.rules()["trending"]),
+            "cold": run_product(split),
         }
-        if hours % COLD_EVERY == 0:
-            scores["cold"] = run_product(split)
         yield str(hours), scores
 
 

@@ -3,12 +3,35 @@
 Every function takes arrays with one value per event, sorted by user and then by time.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.signal import lfilter
 
-from intentrec.components.event_table import run_starts
+from intentrec.components.event_table import Bucket, run_starts
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import MINUTE_MS, TIME_SPAN
+
+
+@dataclass(frozen=True)
+class Actions:
+    is_action: np.ndarray
+    reward: np.ndarray  # With its outcomes'.
+    returns: np.ndarray
+    propensity: np.ndarray
+
+    @classmethod
+    def of(cls, bucket: Bucket, stop: int, settings: BehaviourConfig) -> "Actions":
+        user, time, window = bucket.user, bucket.time, settings.outcome_minutes * MINUTE_MS
+        is_action, reward = join_outcomes(
+            user, time, bucket.item, bucket.is_impression, bucket.reward, window
+        )
+        return cls(
+            is_action,
+            reward,
+            discounted_returns(user, time, is_action, reward, stop, settings),
+            logged_propensities(user, time, is_action, bucket.propensity),
+        )
 
 
 def join_outcomes(
@@ -36,6 +59,19 @@ def join_outcomes(
     is_outcome &= (user[shown] == user) & (item[shown] == item) & (time - time[shown] <= window_ms)
     owner = np.where(is_outcome, shown, np.arange(len(order)))
     return is_action & ~is_outcome, np.bincount(owner, reward, len(order))
+
+
+def logged_propensities(
+    user: np.ndarray, time: np.ndarray, is_action: np.ndarray, propensity: np.ndarray
+) -> np.ndarray:
+    """β: the chance that one of a moment's places holds the action's item. 0 where it is unknown.
+
+    The behaviour head estimates the same thing. In a slate with some places drawn, the others are
+    fixed, and certain to hold their items.
+    """
+    moment, is_drawn = np.cumsum(run_starts(user, time)), is_action & (propensity > 0)
+    places, drawn = (np.bincount(moment, flags)[moment] for flags in (is_action, is_drawn))
+    return is_action * np.where(is_drawn, propensity * drawn, drawn > 0) / np.maximum(places, 1)
 
 
 def discounted_returns(

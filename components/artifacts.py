@@ -15,6 +15,18 @@ class Plan(Artifact):
     TYPE_NAME = "intentrec.Plan"
 
 
+class TopicClusters(Artifact):
+    """The topic of each item that has one."""
+
+    TYPE_NAME = "intentrec.TopicClusters"
+
+
+class Page(Artifact):
+    """An HTML report."""
+
+    TYPE_NAME = "intentrec.Page"
+
+
 class Cases(Artifact):
     """Held-out requests, each with the items that its user went on to choose."""
 

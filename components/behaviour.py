@@ -19,14 +19,15 @@ from tfx.types.standard_artifacts import Examples, Schema, TransformGraph
 from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
 from intentrec.components import files
-from intentrec.components.artifacts import Cases, Events, Plan
-from intentrec.components.cases import held_out_cases
+from intentrec.components.artifacts import Cases, Events, Plan, TopicClusters
+from intentrec.components.cases import write_cases
 from intentrec.components.catalog import read_catalog
 from intentrec.components.drift import EVENTS_SPLIT, describe_events
 from intentrec.components.event_table import Bucket
 from intentrec.components.lessons import Lesson
+from intentrec.components.topics import read_topics
 from intentrec.components.workers import Workers
-from intentrec.schemas.config import BehaviourConfig, Config
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import LogSummary, Standing
 from intentrec.schemas.features import LENGTH, example_schema
@@ -43,6 +44,7 @@ def Behaviour(
     plan: InputArtifact[Plan],
     at_cutoff: InputArtifact[TransformGraph],
     at_end: InputArtifact[TransformGraph],
+    topics: InputArtifact[TopicClusters],
     examples: OutputArtifact[Examples],
     fresh_examples: OutputArtifact[Examples],
     sample: OutputArtifact[Examples],
@@ -56,7 +58,8 @@ def Behaviour(
         events.uri,
         files.read_record(plan.uri, SplitPlan),
         (at_cutoff.uri, at_end.uri),
-        Config.model_validate_json(config).behaviour,
+        read_topics(topics.uri),
+        Config.model_validate_json(config),
         Workers(beam_pipeline.options, examples.uri),
         outputs,
     )
@@ -82,22 +85,18 @@ def write_behaviour(
     events: str,
     plan: SplitPlan,
     catalogs: tuple[str, str],
-    settings: BehaviourConfig,
+    topics: pa.Table,
+    config: Config,
     workers: Workers,
     outputs: Outputs,
 ) -> None:
     """`catalogs` are the folders of the catalogue at the cutoff and at the end."""
-    early = Lesson.of(plan, plan.before_cutoff, read_catalog(catalogs[0]), settings)
-    late = Lesson.of(plan, plan.before_end, read_catalog(catalogs[1]), settings)
+    early = Lesson.of(plan, plan.before_cutoff, read_catalog(catalogs[0]), topics, config)
+    late = Lesson.of(plan, plan.before_end, read_catalog(catalogs[1]), topics, config)
     summary = files.read_record(events, LogSummary)
-    job = _Job(events, summary, plan, early, late, settings, outputs)
+    job = _Job(events, summary, plan, early, late, outputs)
     if not sum(workers.map(job.write_bucket, range(summary.buckets))):
         raise InputError("no item earns a reward before the cutoff, so there is nothing to learn")
-
-
-def read_cases(folder: str) -> pa.Table:
-    paths = files.list_files(folder)
-    return pa.concat_tables(files.read_table(files.join(folder, path)) for path in paths)
 
 
 @dataclass(frozen=True)
@@ -107,18 +106,17 @@ class _Job:
     plan: SplitPlan
     early: Lesson
     late: Lesson
-    settings: BehaviourConfig
     outputs: Outputs
 
     def write_bucket(self, number: int) -> int:
-        """Returns how many examples the Trainer gets from this bucket."""
+        """Returns how many actions with a return the Trainer gets from this bucket."""
         whole, plan, outputs = Bucket.read(self.events, number), self.plan, self.outputs
 
         early, wanted = self.early.timelines(whole)
         is_validation = plan.validation.holds(early.bucket.user_hash, early.bucket.time)
-        count = _write_examples(
-            outputs.examples, "train", number, early.examples(wanted & ~is_validation)
-        )
+        wanted &= ~is_validation
+        _write_examples(outputs.examples, "train", number, early.examples(wanted))
+        count = int((wanted & early.teaches & (early.actions.returns > 0)).sum())
         _write_examples(outputs.examples, "eval", number, early.examples(is_validation))
 
         late, wanted = self.late.timelines(whole)
@@ -128,8 +126,7 @@ class _Job:
         _write_examples(outputs.sample, EVENTS_SPLIT, number, [self._newest_events(whole)])
 
         for users, folder in ((plan.test, outputs.test_cases), (plan.gate, outputs.gate_cases)):
-            cases = held_out_cases(whole, users, plan, self.summary.context, self.settings)
-            files.write_table(files.join(folder, f"{number:05d}.arrow"), cases)
+            write_cases(folder, number, whole, users, self.late)
         return count
 
     def _newest_events(self, bucket: Bucket) -> pa.RecordBatch:
@@ -147,14 +144,13 @@ class _Job:
         return batch.take(np.arange(0, len(batch), stride))
 
 
-def _write_examples(folder: str, split: str, number: int, batches: Iterable[pa.RecordBatch]) -> int:
+def _write_examples(
+    folder: str, split: str, number: int, batches: Iterable[pa.RecordBatch]
+) -> None:
     """Uncompressed, since gzip would take longer than all the rest of this step."""
     split_folder = files.join(folder, f"Split-{split}")
     tf.io.gfile.makedirs(split_folder)
-    count = 0
     with tf.io.TFRecordWriter(files.join(split_folder, f"{number:05d}.tfrecord")) as writer:
         for batch in batches:
-            count += len(batch)
             for example in RecordBatchToExamples(batch):
                 writer.write(example)
-    return count

@@ -18,6 +18,8 @@ class BucketCounts(TypedDict):
     kept: int
     excluded: int
     new: int
+    with_item: int
+    shown: int  # Impressions, and other events with a propensity.
     refused: list[int]  # How many events of each refused round were found.
 
 
@@ -62,6 +64,10 @@ class BucketWriter:
             kept=len(table),
             excluded=excluded,
             new=int((standing == Standing.NEW).sum()),
+            with_item=int((bucket.item >= 0).sum()),
+            shown=int(
+                ((bucket.is_impression | (bucket.propensity > 0)) & (bucket.item >= 0)).sum()
+            ),
             refused=[int(self._is_in(table, ledger, number).sum()) for ledger in refused],
         )
 

@@ -204,6 +204,7 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
             )
             for name in summary.context
         },
+        has_logging_policy=summary.has_logging_policy,
         ticks=np.array(period.ticks),
         fresh_since=fresh_since,
         count_item=count_item.astype(np.int32),

@@ -1,13 +1,23 @@
 """The Gate's rules. docs/pipeline.md lists them."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import median
 
-from intentrec.components.evaluator import INCUMBENT, Scored
+from intentrec.components.accuracy import Scored
+from intentrec.components.evaluator import Findings
 from intentrec.components.rules import POPULAR, TRENDING
 from intentrec.schemas.config import GateConfig
-from intentrec.schemas.metrics import AT, Difference, GateResult
+from intentrec.schemas.metrics import (
+    AT,
+    INCUMBENT,
+    MODEL,
+    Difference,
+    GateResult,
+    RewardDifference,
+    RewardEstimates,
+)
 
 MIN_USERS = 10
 RECENT_ROUNDS = 5
@@ -16,12 +26,14 @@ _ONE_IN_A_HUNDRED = 2.33  # In standard errors.
 _CLEAR_LEAD = 1.2
 _LASTING = 2  # Refusals in a row, after which a lower score may be the new normal.
 _MISSING_REWARDS = 20
+LOGGED = "logged"  # The log's own actions, as a rival.
 _NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity"}
 
 
 @dataclass
 class Evidence:
-    scored: Scored
+    findings: Findings
+    is_corrected: bool = False
     faults: list[str] = field(default_factory=list)  # Against the examples' schema.
     drift: list[str] = field(default_factory=list)
     recent_ndcg: list[float] = field(default_factory=list)
@@ -30,9 +42,9 @@ class Evidence:
 
 
 def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
-    scored = evidence.scored
+    scored = evidence.findings.scored
     # A cold round's tail reaches back into what the incumbent has learned.
-    fair = scored.fair_only()
+    fair = scored.where(scored.chosen.is_fair)
     samples = {INCUMBENT: fair, POPULAR: scored, TRENDING: scored}
     against = {
         rival: sample.against(rival)
@@ -44,28 +56,49 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         has_collapsed = bool(recent) and _is_far_below(fair, median(recent))
         # If this model ships despite a collapse, its score is the one to expect from now on.
         recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
-    collapse = ""
-    if has_collapsed and not _has_new_level(against, evidence.refusals):
+    by_reward, collapse = _reward_differences(evidence.findings), ""
+    if evidence.is_corrected:  # Its NDCG moves with the logging policy, but noise beats no log.
+        is_explained = LOGGED in by_reward and by_reward[LOGGED].low > 0
+    else:
+        is_explained = _has_new_level(against, evidence.refusals)
+    if has_collapsed and not is_explained:
         collapse = (
             f"The score has collapsed: NDCG@{AT} {fair.ndcg:.4f} on {fair.users:,} held-out users, "
             f"where recent rounds scored {median(evidence.recent_ndcg):.4f}."
         )
-    passed, reason = _judge(evidence, settings, against, collapse)
+    passed, reason = _judge(
+        evidence, settings, by_reward if evidence.is_corrected else against, collapse
+    )
     return GateResult(
         passed=passed,
         reason=reason,
-        evaluation=scored.evaluation,
+        evaluation=evidence.findings.evaluation,
         against=against,
+        reward_against=by_reward,
         recent_ndcg=recent,
         drift=evidence.drift,
     )
 
 
+def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
+    """Against each rival for which the log supports an estimate."""
+    estimated = findings.estimated
+    if estimated is None:
+        return {}
+    found = {POPULAR: estimated.against(POPULAR), LOGGED: estimated.against(None)}
+    if INCUMBENT in estimated.chances:
+        found[INCUMBENT] = estimated.where(estimated.actions.is_fair).against(INCUMBENT)
+    return {rival: difference for rival, difference in found.items() if difference}
+
+
 def _judge(
-    evidence: Evidence, settings: GateConfig, against: dict[str, Difference], collapse: str
+    evidence: Evidence,
+    settings: GateConfig,
+    against: Mapping[str, Difference | RewardDifference],
+    collapse: str,
 ) -> tuple[bool, str]:
-    scored = evidence.scored
-    if not scored.evaluation.is_finite:
+    scored, evaluation = evidence.findings.scored, evidence.findings.evaluation
+    if not evaluation.is_finite:
         return False, "The model has weights or scores that are not finite."
     if not settings.enabled:
         return True, "The model is finite, and the gate is turned off."
@@ -78,22 +111,34 @@ def _judge(
     losses = [_compare(rival, against[rival]) for rival in rivals if against[rival].high < 0]
     if collapse or losses:
         return False, " ".join(filter(None, [collapse, *losses]))
+    if not rivals and evidence.is_corrected:
+        why = _why_no_estimate(evaluation.reward)
+        return True, f"The model is finite. Its reward cannot be compared, since {why}."
     if not rivals:
         return True, f"The model is finite. {scored.users} held-out users are too few to tell more."
     sentences = [_compare(rival, against[rival]) for rival in rivals]
     if INCUMBENT in scored.gains and INCUMBENT not in against:
         sentences.append(
-            "Too few users have events that are new to the serving model to compare with it."
+            "The events that are new to the serving model support no comparison with it."
+            if evidence.is_corrected
+            else "Too few users have events that are new to the serving model to compare with it."
         )
     return True, " ".join(sentences)
 
 
-def _compare(rival: str, found: Difference) -> str:
+def _why_no_estimate(reward: RewardEstimates) -> str:
+    if reward.why_none:
+        return reward.why_none
+    return reward.rankers[MODEL].why_none or f"for popularity {reward.rankers[POPULAR].why_none}"
+
+
+def _compare(rival: str, found: Difference | RewardDifference) -> str:
     verb = "loses to" if found.high < 0 else "beats" if found.low > 0 else "ties with"
-    return (
-        f"The model {verb} {_NAMES[rival]}: NDCG@{AT} {found.ndcg:.4f} against "
-        f"{found.rival_ndcg:.4f}, on {found.users:,} held-out users."
-    )
+    if isinstance(found, RewardDifference):
+        figures = f"an estimated return of {found.reward:.4g} against {found.rival_reward:.4g}"
+    else:
+        figures = f"NDCG@{AT} {found.ndcg:.4f} against {found.rival_ndcg:.4f}"
+    return f"The model {verb} {_NAMES[rival]}: {figures}, on {found.users:,} held-out users."
 
 
 def _is_far_below(scored: Scored, usual: float) -> bool:

@@ -32,11 +32,10 @@ def describe_events(bucket: Bucket, rows: np.ndarray, context: list[str]) -> pa.
     """One example that lists `rows`. They stand apart from the training examples, in which old
     history would outweigh them. Of a user it tells only whether they have been seen before."""
     columns = {name: bucket.text(name, rows) for name in (*_TEXT, *map(context_field, context))}
-    has_propensity = bucket.column("propensity").to_numpy()[rows] > 0
     described = {
         "user_id": np.where(run_starts(bucket.user)[rows], "a new user", "a known user"),
         "reward": np.where(bucket.reward[rows] > 0, "above 0", "0"),
-        "propensity": np.where(has_propensity, "above 0", ""),
+        "propensity": np.where(bucket.propensity[rows] > 0, "above 0", ""),
     }
     columns.update({name: pa.array(values, pa.string()) for name, values in described.items()})
     return pa.RecordBatch.from_pydict(

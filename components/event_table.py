@@ -119,6 +119,11 @@ class Bucket:
         return self.column("reward").to_numpy()
 
     @cached_property
+    def propensity(self) -> np.ndarray:
+        """0 where the log gives none."""
+        return np.nan_to_num(self.column("propensity").to_numpy())
+
+    @cached_property
     def standing(self) -> np.ndarray:
         return self.column("standing").to_numpy()
 

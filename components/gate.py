@@ -13,7 +13,7 @@ from tfx.utils.path_utils import serving_model_dir
 
 from intentrec.components import files
 from intentrec.components.artifacts import Cases, Events, Plan
-from intentrec.components.behaviour import read_cases
+from intentrec.components.cases import read_cases
 from intentrec.components.catalog import read_catalog
 from intentrec.components.decision import Evidence, decide
 from intentrec.components.drift import describe_drift, describe_new_types, read_anomalies
@@ -43,10 +43,11 @@ def Gate(
         files.read_record(incumbent.uri, Start),
         files.read_record(events.uri, LogSummary),
     )
-    split = files.read_record(plan.uri, SplitPlan)
+    split, settings = files.read_record(plan.uri, SplitPlan), Config.model_validate_json(config)
     faults = read_anomalies(anomalies.uri, "Split-train").anomaly_info
     evidence = Evidence(
-        scored=score(
+        is_corrected=settings.settled(summary.has_logging_policy).model.corrects,
+        findings=score(
             serving_model_dir(model.uri),
             read_cases(cases.uri),
             read_catalog(catalog.uri),
@@ -60,6 +61,6 @@ def Gate(
         evidence.refusals = sum(r.incumbent == start.incumbent.model_id for r in summary.refused)
         evidence.drift = describe_drift(drift.uri, statistics.uri, baseline.uri)
         evidence.drift += describe_new_types(summary.rewards, start.incumbent.rewards)
-    result = decide(evidence, Config.model_validate_json(config).gate)
+    result = decide(evidence, settings.gate)
     files.write_record(blessing.uri, result)
     blessing.set_int_custom_property("blessed", int(result.passed))  # What stock TFX reads.

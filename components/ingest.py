@@ -19,7 +19,7 @@ from intentrec.components.buckets import BucketCounts, BucketWriter, drop_repeat
 from intentrec.components.logs.cache import FileCache
 from intentrec.components.logs.find import find_log_files
 from intentrec.components.logs.parse import ParsedFile
-from intentrec.components.logs.rewards import settle_rewards
+from intentrec.components.logs.rewards import check_types_exist, settle_rewards
 from intentrec.components.output.folder import LEDGER, OutputFolder
 from intentrec.components.shuffle import shuffle
 from intentrec.components.workers import Workers
@@ -27,6 +27,10 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import LogSummary
 from intentrec.schemas.folder import Start
+
+# Of the events with an item. Fewer are strays in a log of the users' own choices, where equal
+# rewards would leave a corrected policy nothing to learn.
+_LEAST_SHOWN = 0.1
 
 
 @component(use_beam=True)
@@ -44,10 +48,15 @@ def Ingest(
 
 
 def ingest(
-    config: Config, out: OutputFolder, start: Start, workers: Workers, folder: str
+    config: Config,
+    out: OutputFolder,
+    start: Start,
+    workers: Workers,
+    folder: str,
+    leave_out: tuple[str, ...] = (),
 ) -> LogSummary:
     """Writes the event table and its summary to `folder`. Parses only files that `out` lacks."""
-    paths = find_log_files(config.logs, leave_out=out.own_paths)
+    paths = find_log_files(config.logs, leave_out + out.own_paths)
     cache = FileCache(out.cache, config, is_trusted=not start.is_forced_cold)
     parsed, contents, files_parsed = cache.parse(paths, workers.map)
     rejected = sum((Counter(file["rejected"]) for file in parsed), Counter[str]())
@@ -61,6 +70,7 @@ def ingest(
     for file in distinct:
         rows_with_item.update(file["rows_with_item"])
     rewards = settle_rewards(config.rewards, rows_with_item, "reward" in columns)
+    check_types_exist("data.searches", config.data.searches or [], rows_with_item)
 
     scratch = files.join(folder, "scratch")
     parts = [(files.join(cache.folder, name), n) for file in distinct for name, n in file["parts"]]
@@ -83,12 +93,13 @@ def ingest(
 
     # If any of a round's refused events has changed or gone, someone has been at their files.
     refused = [r for i, r in enumerate(refused) if sum(n["refused"][i] for n in counts) == r.events]
-    leave_out = partial(writer.leave_out, refused=[out.refused_path(r.id) for r in refused])
-    left_out = sum(workers.map(leave_out, range(len(buckets) if refused else 0)))
+    drop = partial(writer.leave_out, refused=[out.refused_path(r.id) for r in refused])
+    left_out = sum(workers.map(drop, range(len(buckets) if refused else 0)))
     summary = LogSummary(
         buckets=len(buckets),
         context=context,
         rewards={name: rewards.get(name, 0) for name in sorted(rows_with_item)},
+        has_logging_policy=_has_logging_policy(out, counts),
         contents=contents,
         files=len(paths),
         files_parsed=files_parsed,
@@ -114,6 +125,12 @@ def _settle_context(config: Config, out: OutputFolder, columns: set[str]) -> lis
         if name not in columns and not (record and name in record.context):
             raise InputError(f"no file of the log has the column {config.log_columns[name]!r}")
     return record.context if record else [name for name in config.context if name in columns]
+
+
+def _has_logging_policy(out: OutputFolder, counts: list[BucketCounts]) -> bool:
+    if record := out.read_record():
+        return record.has_logging_policy
+    return sum(n["shown"] for n in counts) > _LEAST_SHOWN * sum(n["with_item"] for n in counts)
 
 
 def _check_loss(start: Start, found: int) -> None:

@@ -1,17 +1,17 @@
 """Which events each of a round's two Trainers learns, and with what returns."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from intentrec.components.actions import discounted_returns, join_outcomes
+from intentrec.components.actions import Actions, join_outcomes
 from intentrec.components.catalog import learnable
 from intentrec.components.event_table import Bucket
 from intentrec.components.replay import Replay
-from intentrec.components.stretches import Timelines
+from intentrec.components.stretches import Layout, Timelines
 from intentrec.schemas.catalog import Catalog
-from intentrec.schemas.config import BehaviourConfig
+from intentrec.schemas.config import Config
 from intentrec.schemas.events import MINUTE_MS, Standing
 from intentrec.schemas.split import Period, SplitPlan
 
@@ -22,17 +22,18 @@ _COLD_REPLAY = 1_000_000  # A cold CatchUp sees about this many older events aga
 class Lesson:
     plan: SplitPlan
     period: Period  # Before the cutoff for the Trainer, and before the end for CatchUp.
-    event_types: list[str]
-    context: list[str]
-    settings: BehaviourConfig
+    layout: Layout
+    corrects: bool
     replay: Replay | None  # In a warm round.
 
     @classmethod
     def of(
-        cls, plan: SplitPlan, period: Period, catalog: Catalog, settings: BehaviourConfig
+        cls, plan: SplitPlan, period: Period, catalog: Catalog, topics: pa.Table, config: Config
     ) -> "Lesson":
         replay = Replay.plan(plan, period, catalog) if plan.warm else None
-        return cls(plan, period, catalog.event_types, list(catalog.contexts), settings, replay)
+        layout = Layout(catalog.event_types, list(catalog.contexts), topics, config.behaviour)
+        corrects = config.model.settled(catalog.has_logging_policy).corrects
+        return cls(plan, period, layout, corrects, replay)
 
     def timelines(self, whole: Bucket) -> tuple[Timelines, np.ndarray]:
         """Of the users who have something to teach, and which of their events teach it."""
@@ -42,15 +43,16 @@ class Lesson:
         is_needed = np.isin(bucket.user, bucket.user[is_wanted])
         bucket, is_wanted = bucket.where(is_needed), is_wanted[is_needed]
 
-        user, time, stop = bucket.user, bucket.time, self.period.stop
-        window = self.settings.outcome_minutes * MINUTE_MS
-        join = partial(join_outcomes, user, time, bucket.item, bucket.is_impression)
-        returns = discounted_returns(user, time, *join(bucket.reward, window), stop, self.settings)
-        returns[time < self.period.start] = 0
+        settings = self.layout.settings
+        actions = Actions.of(bucket, self.period.stop, settings)
+        # Only a correction learns from an action that returns nothing.
+        teaches = actions.is_action if self.corrects else actions.returns > 0
+        teaches = teaches & (bucket.time >= self.period.start)
         if self.replay:  # A click can arrive a round later than its impression.
-            is_wanted |= join(is_fresh[is_needed], window)[1] > 0
-        timelines = Timelines(bucket, returns, stop, self.event_types, self.context, self.settings)
-        return timelines, is_wanted
+            events = bucket.user, bucket.time, bucket.item, bucket.is_impression
+            window = settings.outcome_minutes * MINUTE_MS
+            is_wanted |= join_outcomes(*events, is_fresh[is_needed], window)[1] > 0
+        return Timelines(bucket, actions, teaches, self.period.stop, self.layout), is_wanted
 
     def _is_fresh(self, bucket: Bucket) -> np.ndarray:
         """The events that the model which starts this lesson has not learned."""

@@ -15,7 +15,7 @@ from intentrec.components.event_table import Bucket, run_starts
 from intentrec.components.log_end import find_end
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.verdicts import describe_data, record_unchanged
-from intentrec.schemas.config import Config, SplitConfig
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError, Unchanged
 from intentrec.schemas.events import LogSummary, Standing, to_millis
 from intentrec.schemas.folder import Start
@@ -28,6 +28,7 @@ VALIDATION_EVENTS = (4_000, 30_000)  # A fiftieth of the log, within these bound
 # A tenth of an hour's events is often too little to judge by. So a warm round tests on up to half
 # of them until it has this many, and withholds up to half of their users until it has this many.
 WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
+_CORRECTED_VALIDATION_EVENTS = 60_000
 _LEAST_TIMELY = 100
 _SAMPLED_TIMES = 2_000_000
 
@@ -41,7 +42,7 @@ def Split(
     plan: OutputArtifact[Plan],
 ) -> None:
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
-    chosen = split(events.uri, settings.split, start.warm)
+    chosen = split(events.uri, settings, start.warm)
     files.write_record(plan.uri, chosen)
     if start.warm and not chosen.new_events:
         data = describe_data(events.uri, chosen)
@@ -62,9 +63,9 @@ class _Table:
         return np.sort(np.concatenate(list(kept)))
 
 
-def split(events: str, settings: SplitConfig, warm: bool = False) -> SplitPlan:
+def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
     table = _Table(events, files.read_record(events, LogSummary))
-    stride = _stride(table.summary.rows_kept)
+    settings, stride = config.split, _stride(table.summary.rows_kept)
     times = table.times(stride, lambda bucket: bucket.time > 0)
     if len(times) < MIN_EVENTS or times[0] == times[-1]:
         raise InputError(
@@ -100,6 +101,9 @@ def split(events: str, settings: SplitConfig, warm: bool = False) -> SplitPlan:
     if not reward:
         raise InputError("no event before the cutoff earns a reward, so there is nothing to learn")
 
+    # A corrected policy stops on an estimate to which few of the events add anything.
+    corrects = config.settled(table.summary.has_logging_policy).model.corrects
+    bounds = (_CORRECTED_VALIDATION_EVENTS,) * 2 if corrects else VALIDATION_EVENTS
     withheld = max(tail.count // 5, min(tail.count // 2, WARM_GATE_USERS) if warm else 0)
     if tested == Standing.WITHHELD:
         withheld = tail.count
@@ -109,7 +113,9 @@ def split(events: str, settings: SplitConfig, warm: bool = False) -> SplitPlan:
         before_cutoff=_period(earlier, stride, max(cutoff, earlier[-1] + 1), has_tail=False),
         before_end=_period(times[-learned:], stride, end + 1, has_tail=True),
         # A warm round makes a set number of passes, so it needs no slice to stop on.
-        validation=tail.sample(0, cutoff) if warm else _validation(table, earlier, stride, cutoff),
+        validation=tail.sample(0, cutoff)
+        if warm
+        else _validation(table, earlier, stride, cutoff, bounds),
         test=tail.sample(tail.count, cutoff),
         gate=tail.sample(min(withheld, GATE_USERS), cutoff),
         rows_waiting=waiting,
@@ -158,8 +164,10 @@ def _warm_tail(table: _Table, end: int, share: float) -> tuple[int, Standing]:
     return max(cutoff, present), Standing.NEW
 
 
-def _validation(table: _Table, earlier: np.ndarray, stride: int, cutoff: int) -> UserSample:
-    least, most = np.divide(VALIDATION_EVENTS, stride)
+def _validation(
+    table: _Table, earlier: np.ndarray, stride: int, cutoff: int, bounds: tuple[int, ...]
+) -> UserSample:
+    least, most = np.divide(bounds, stride)
     wanted = min(max(len(earlier) / 50, least), most, len(earlier) / 10)
     since, recent = (
         _share_start(earlier, wanted / len(earlier)),

@@ -21,6 +21,8 @@ COLD_SETTINGS = (
     "behaviour.discount",
     "model.kind",
     "model.intent",
+    "model.intents",
+    "model.correction",
     "model.encoder",
     "model.width",
     "model.without",
@@ -36,7 +38,14 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
     if not model or not all(files.exists(files.join(state, name)) for name in STATE):
         reason = f"this folder has no training state for version {version}"
         return Start(is_forced_cold=cold, reason=reason, version=version)
-    reason = "--cold was given" if cold else _why_cold(model, config)
+    record = folder.read_record()
+    old, new = (
+        settings.settled(bool(record and record.has_logging_policy))
+        for settings in (model.settings, config)
+    )
+    reason = "--cold was given" if cold else _why_cold(model, old, new)
+    # Other rewards, or another correction, give the same skill another score.
+    is_comparable = _keeps_rewards(model, new) and old.model.correction == new.model.correction
     return Start(
         warm=not reason,
         is_forced_cold=cold,
@@ -45,7 +54,7 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
         export=folder.version_path(version) if version in restorable_versions(folder) else None,
         state=state,
         incumbent=model,
-        recent_ndcg=model.recent_ndcg if _keeps_rewards(model, config) else [],
+        recent_ndcg=model.recent_ndcg if is_comparable else [],
     )
 
 
@@ -56,18 +65,16 @@ def _keeps_rewards(model: ModelRecord, config: Config) -> bool:
     return all(reward_of(name, config.rewards) == old for name, old in model.rewards.items())
 
 
-def _why_cold(model: ModelRecord, config: Config) -> str:
+def _why_cold(model: ModelRecord, old: Config, config: Config) -> str:
     def value(settings: Config, name: str) -> object:
         return reduce(getattr, name.split("."), settings)
 
-    changed = [name for name in COLD_SETTINGS if value(config, name) != value(model.settings, name)]
+    changed = [name for name in COLD_SETTINGS if value(config, name) != value(old, name)]
     changed += [] if _keeps_rewards(model, config) else ["rewards"]
     if changed:
         return f"{' and '.join(changed)} changed"
     for start, end in config.data.exclude:
-        was_excluded = any(
-            old.start <= start and end <= old.end for old in model.settings.data.exclude
-        )
+        was_excluded = any(span.start <= start and end <= span.end for span in old.data.exclude)
         if start <= model.newest_event and not was_excluded:
             return "data.exclude covers a time that the serving model has learned"
     return ""

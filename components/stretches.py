@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from intentrec.components.actions import Actions
 from intentrec.components.event_table import Bucket, run_firsts, run_starts
+from intentrec.components.novelty import novelty
 from intentrec.models.behaviour import Activity
 from intentrec.schemas import features
 from intentrec.schemas.config import BehaviourConfig
@@ -27,20 +29,29 @@ def lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
 
 
 @dataclass(frozen=True)
-class Timelines:
-    """A bucket's events before `stop`, with the return of each action."""
+class Layout:
+    """What decides an example's columns."""
 
-    bucket: Bucket
-    returns: np.ndarray
-    stop: int
     event_types: list[str]
     context: list[str]
+    topics: pa.Table
     settings: BehaviourConfig
 
+
+@dataclass(frozen=True)
+class Timelines:
+    """A bucket's events before `stop`, and which of them are actions with something to teach."""
+
+    bucket: Bucket
+    actions: Actions
+    teaches: np.ndarray
+    stop: int
+    layout: Layout
+
     def examples(self, wanted: np.ndarray) -> Iterator[pa.RecordBatch]:
-        """Examples whose actions are the `wanted` events that have a positive return."""
-        bucket = self.bucket
-        actions = np.flatnonzero(wanted & (self.returns > 0))
+        """Examples whose actions are the `wanted` events that teach."""
+        bucket, wanted = self.bucket, wanted & self.teaches
+        actions = np.flatnonzero(wanted)
         if not len(actions):
             return
         is_new_moment = run_starts(bucket.user, bucket.time)
@@ -50,17 +61,19 @@ class Timelines:
         user_first, moment_first = run_firsts(run_starts(bucket.user)), run_firsts(is_new_moment)
         # Only a moment that is too large for one stretch loses some of its history.
         history_stop = np.maximum(moment_first[first], first - features.STRETCH_EVENTS)
-        start = np.maximum(user_first[first], history_stop - self.settings.history)
+        start = np.maximum(user_first[first], history_stop - self.layout.settings.history)
 
         moments = actions[run_starts(stretch, moment_first[actions])]
         moment_bounds = np.append(np.searchsorted(moments, first), len(moments))
         x, y, y_known = self._behaviour(moments)
-        returns = np.where(wanted, self.returns, 0).astype(np.float32)
+        new_item, new_topic = novelty(bucket, self.actions.reward, self.layout.topics, moments)
+        returns = self.actions.returns.astype(np.float32)
+        propensity = self.actions.propensity.astype(np.float32)
 
         batch_of = np.cumsum(last + 1 - start) // _EVENTS_PER_BATCH
         for some in np.split(np.arange(len(first)), np.flatnonzero(run_starts(batch_of))[1:]):
             rows, offsets = ranges(start[some], last[some] + 1)
-            is_own = rows >= np.repeat(first[some], np.diff(offsets))
+            is_own = wanted[rows] & (rows >= np.repeat(first[some], np.diff(offsets)))
             chosen, by_moment = ranges(moment_bounds[some], moment_bounds[some + 1])
             each = np.arange(len(some) + 1)
             columns = {
@@ -68,15 +81,20 @@ class Timelines:
                 features.EVENT_TYPES: lists(offsets, self._bytes("event_type", rows)),
                 features.TIMESTAMPS: lists(offsets, bucket.time[rows]),
                 features.RETURNS: lists(offsets, returns[rows] * is_own),
+                features.PROPENSITIES: lists(
+                    offsets, np.where(is_own, propensity[rows], features.NO_ACTION)
+                ),
                 features.MOMENT_TIMES: lists(by_moment, bucket.time[moments[chosen]]),
                 features.X: lists(by_moment * x.shape[1], x[chosen].ravel()),
                 features.Y: lists(by_moment * y.shape[1], y[chosen].ravel()),
                 features.Y_KNOWN: lists(by_moment, y_known[chosen]),
+                features.NEW_ITEM: lists(by_moment, new_item[chosen]),
+                features.NEW_TOPIC: lists(by_moment, new_topic[chosen]),
                 features.LENGTH: lists(each, np.diff(offsets)),
                 features.MOMENTS: lists(each, np.diff(by_moment)),
                 features.NEWEST: lists(each, bucket.time[last[some]]),
             }
-            for field in map(context_field, self.context):
+            for field in map(context_field, self.layout.context):
                 columns[field] = lists(by_moment, self._bytes(field, moments[chosen]))
             yield pa.RecordBatch.from_pydict(columns)
 
@@ -87,9 +105,10 @@ class Timelines:
         # Counting needs whole users, and no others.
         is_needed = np.isin(self.bucket.user, self.bucket.user[moments])
         bucket = self.bucket.where(is_needed)
-        kind = bucket.indices_in("event_type", pa.array(self.event_types, pa.string()))
+        types = self.layout.event_types
+        kind = bucket.indices_in("event_type", pa.array(types, pa.string()))
         user, time, item, kind = map(tf.constant, (bucket.user, bucket.time, bucket.item, kind))
-        activity = Activity(user, time, item, kind, len(self.event_types), self.settings)
+        activity = Activity(user, time, item, kind, len(types), self.layout.settings)
         user, time = self.bucket.user[moments], self.bucket.time[moments]
         y_known = time + activity.window <= self.stop
         y = activity.future(user, time).numpy() * y_known[:, None]

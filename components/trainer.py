@@ -9,10 +9,13 @@ import numpy as np
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 from intentrec.components import files
+from intentrec.components.assets import write_assets
 from intentrec.components.catalog import read_catalog
 from intentrec.components.output.folder import CHECKPOINT
+from intentrec.models.profiles import describe_intents
 from intentrec.models.recency import recency_weights
-from intentrec.models.serving import Recommender
+from intentrec.models.serving.recommender import Recommender
+from intentrec.models.surprise import KINDS
 from intentrec.models.training import Outcome, Training
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
@@ -78,18 +81,30 @@ class _Job:
     def finish(self, training: Training, outcome: Outcome) -> None:
         """Writes the export, and beside it what a later Trainer needs."""
         model_id, folder = uuid.uuid4().hex, os.path.dirname(self._export)
-        Recommender(
-            training.policy, training.batches.trends, self.catalog, self.config, model_id
-        ).export(self._export)
+        policy, catalog, figures = training.policy, self.catalog, outcome.figures
+        recommender = Recommender(
+            policy, training.batches.trends, catalog, self.config, model_id, training.queries
+        )
+        recommender.export(self._export)
+        signatures = {name: specs for name, (_, specs) in recommender.signatures.items()}
+        write_assets(self._export, signatures, catalog, self.config, model_id)
+        intents = []
+        if policy.intent and policy.settings.intent == "discrete":
+            intents = describe_intents(policy.intent, training.sample(), catalog.event_types)
         training.checkpoint.save(files.join(folder, CHECKPOINT))
         summary = TrainingSummary(
             model_id=model_id,
+            correction=policy.settings.correction,
             is_warm=self._is_warm,
             batch_size=training.batch_size,
             steps=outcome.steps,
             passes=round(outcome.steps / training.steps_per_pass, 2),
             seconds=round(time.perf_counter() - self._started, 2),
             stopped_by=outcome.stopped_by,
-            kl=outcome.kl if training.policy.intent and math.isfinite(outcome.kl) else None,
+            kl=figures.get("kl"),
+            surprise={kind: figures[kind] for kind in KINDS if kind in figures},
+            intents=intents,
+            index=recommender.index_summary,
         )
         files.write_record(folder, summary)
+        files.write_record(folder, outcome.curves)

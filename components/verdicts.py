@@ -1,4 +1,4 @@
-"""The figures about a round's data, and the verdicts that need no training."""
+"""The figures about a round's data, and its verdict."""
 
 from intentrec.components import files
 from intentrec.components.logs.cache import FileCache
@@ -8,7 +8,8 @@ from intentrec.components.output.pruning import prune
 from intentrec.components.output.versions import why_held
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import LogSummary, to_datetime
-from intentrec.schemas.metrics import DataMetrics, Metrics
+from intentrec.schemas.folder import Start
+from intentrec.schemas.metrics import DataMetrics, Evaluation, GateResult, Metrics, TrainingSummary
 from intentrec.schemas.split import SplitPlan
 
 
@@ -23,6 +24,35 @@ def describe_data(events: str, plan: SplitPlan) -> DataMetrics:
         rejected_because=summary.rejected,
         cutoff=to_datetime(plan.cutoff),
         newest_event=to_datetime(plan.before_end.stop - 1),
+    )
+
+
+def read_training(trained: str, caught_up: str) -> dict[str, TrainingSummary]:
+    """From the two Trainers' model artifacts."""
+    folders = {"Trainer": trained, "CatchUp": caught_up}
+    return {step: files.read_record(folder, TrainingSummary) for step, folder in folders.items()}
+
+
+def describe_round(
+    config: Config,
+    start: Start,
+    data: DataMetrics,
+    training: dict[str, TrainingSummary],
+    evaluation: Evaluation,
+    gate: GateResult,
+    held: str | None = None,
+) -> Metrics:
+    cold = f"Started cold, since {start.reason}." if start.reason else ""
+    return Metrics(
+        verdict="held" if held else "published" if gate.passed else "refused",
+        reason=" ".join(filter(None, [held or gate.reason, *gate.drift, cold])),
+        settings=config.digest,
+        data=data,
+        model_id=training["CatchUp"].model_id,
+        start="warm" if start.warm else "cold",
+        training=training,
+        evaluation=evaluation,
+        gate=gate,
     )
 
 

@@ -8,11 +8,13 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from intentrec.models.history import NEVER, Events, pack, unpack
 from intentrec.models.inputs import Inputs, Reader
-from intentrec.models.negatives import Negatives, NegativeSampler, counted_elsewhere
+from intentrec.models.intent import Moments
+from intentrec.models.negatives import Negatives, NegativeSampler, mark_chosen, seen_among
+from intentrec.models.surprise import MomentKinds
 from intentrec.models.trends import Trends
 from intentrec.schemas import features
 from intentrec.schemas.catalog import UNKNOWN, Catalog
-from intentrec.schemas.config import ModelConfig
+from intentrec.schemas.config import Config
 from intentrec.schemas.events import context_field
 from intentrec.schemas.split import TICKS
 
@@ -27,6 +29,8 @@ class Actions(NamedTuple):
     request: tf.Tensor  # int32 [A]
     item: tf.Tensor  # int32 [A]
     weight: tf.Tensor  # float [A]: the return, weighed by how recent it is.
+    count: tf.Tensor  # float [A]: how often it was taken, weighed likewise.
+    propensity: tf.Tensor  # float [A], or 0.
     trend: tf.Tensor  # float [A, F]
     position: tf.Tensor  # int32 [A]: the item's newest place in the history, or -1.
     votes: tf.Tensor  # int32 [V, 2]: an action, and the place of a vote for its item.
@@ -38,18 +42,26 @@ class Batch(NamedTuple):
     negatives: Negatives
     y: tf.Tensor  # float [N, Y]
     y_known: tf.Tensor  # float [N]
+    kinds: tf.Tensor  # float [N, KINDS], for the surprise analysis.
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(self.inputs.x, self.inputs.clock, self.inputs.context, self.y, self.y_known)
 
 
 class BatchMaker:
     """By tick, `recency` says which items are in demand, and `weights` what an action counts."""
 
     def __init__(
-        self, catalog: Catalog, recency: np.ndarray, weights: np.ndarray, settings: ModelConfig
+        self, catalog: Catalog, recency: np.ndarray, weights: np.ndarray, config: Config
     ) -> None:
+        settings = config.model.settled(catalog.has_logging_policy)
+        self._corrects = settings.corrects
+        self._kinds = MomentKinds(catalog.event_types, config.searches)
         self.reader, self.trends = Reader(catalog, settings), Trends(catalog)
         self._weights = tf.constant(weights, tf.float32)
         self._sampler = NegativeSampler(
-            catalog.totals(catalog.count_events * recency[catalog.count_tick])
+            catalog.totals(catalog.count_events * recency[catalog.count_tick]), settings.corrects
         )
         self._context = [context_field(name) for name in catalog.contexts]
         self._widths = [
@@ -87,44 +99,54 @@ class BatchMaker:
             return tf.boolean_mask(values, asked)
 
         context = [per_request(name) for name in self._context]
-        inputs = self.reader.inputs(
-            history, tick, context, per_request(features.X, self._widths[0])
-        )
+        x, y = per_request(features.X, self._widths[0]), per_request(features.Y, self._widths[1])
+        inputs = self.reader.inputs(history, tick, context, x)
 
-        returns = example[features.RETURNS] * boost[:, None]
-        request, item, weight = _actions(events, asked_at, returns)
+        request, item, returns, count, propensity = _actions(events, asked_at, example, boost)
+        recency = tf.gather(self._weights, tf.gather(own_tick, request))
         is_voted = tf.gather(inputs.votes.item, request) == item[:, None]
         actions = Actions(
             request=request,
             item=item,
-            weight=weight * tf.gather(self._weights, tf.gather(own_tick, request)),
+            weight=returns * recency,
+            count=count * recency,
+            propensity=propensity,
             trend=self.trends.at(item, tf.gather(tick, request)),
             position=history.last_seen(request, item),
             votes=tf.cast(tf.where(is_voted), tf.int32),
         )
         drawn, log_inclusion = self._sampler.draw(draws[0])
-        is_counted = counted_elsewhere(drawn, history, request, item)
+        is_seen = seen_among(drawn, history)
+        is_replaced = tf.zeros_like(is_seen) if self._corrects else is_seen
+        is_counted = mark_chosen(is_replaced, drawn, request, item)
         negatives = Negatives(
             item=drawn,
             trend=self.trends.at(drawn, snapshots[:, None]),
             snapshot=snapshot,
             offset=tf.where(is_counted, float("-inf"), -log_inclusion),
+            is_seen=is_seen,
         )
         y_known = tf.cast(per_request(features.Y_KNOWN), tf.float32)
-        return Batch(inputs, actions, negatives, per_request(features.Y, self._widths[1]), y_known)
+        kinds = self._kinds(per_request(features.NEW_ITEM), per_request(features.NEW_TOPIC), x, y)
+        return Batch(inputs, actions, negatives, y, y_known, kinds)
 
 
-def _actions(events: Events, asked_at: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, ...]:
-    """Each distinct pair of a request and an item that it chose, with the pair's total return."""
-    asked, is_action = asked_at > 0, returns > 0
+def _actions(
+    events: Events, asked_at: tf.Tensor, example: dict[str, tf.Tensor], boost: tf.Tensor
+) -> tuple[tf.Tensor, ...]:
+    """Each distinct pair of a request and its item, with its total return, its count and its β."""
+    propensity, boost = example[features.PROPENSITIES], boost[:, None]
+    asked, is_action = asked_at > 0, (propensity != features.NO_ACTION) & (events.time < NEVER)
     first_request = tf.cumsum(tf.reduce_sum(tf.cast(asked, tf.int32), 1), exclusive=True)
     within_row = tf.searchsorted(tf.where(asked, asked_at, NEVER), events.time)
     pairs = pack(first_request[:, None] + within_row, events.item)
     pairs, action = tf.unique(tf.boolean_mask(pairs, is_action))
-    total = tf.math.unsorted_segment_sum(
-        tf.boolean_mask(returns, is_action), action, tf.size(pairs)
+    columns = [example[features.RETURNS], tf.ones_like(propensity), propensity]
+    values = tf.boolean_mask(tf.stack(columns, 2) * boost[:, :, None], is_action)
+    returns, count, propensity = tf.unstack(
+        tf.math.unsorted_segment_sum(values, action, tf.size(pairs)), 3, 1
     )
-    return *unpack(pairs), total
+    return *unpack(pairs), returns, count, propensity / count
 
 
 def _choose_snapshots(

@@ -50,7 +50,7 @@ class Inputs(NamedTuple):
     x: tf.Tensor  # float [N, X]
 
 
-def _vocabulary(names: Sequence[str]) -> tf.lookup.StaticHashTable:
+def vocabulary(names: Sequence[str]) -> tf.lookup.StaticHashTable:
     indices = np.arange(1, len(names) + 1, dtype=np.int32)
     entries = tf.lookup.KeyValueTensorInitializer(tf.constant(names, tf.string), indices)
     return tf.lookup.StaticHashTable(entries, UNKNOWN)
@@ -61,9 +61,9 @@ class Reader:
 
     def __init__(self, catalog: Catalog, settings: ModelConfig, serving: bool = False) -> None:
         self._without = settings.without
-        self._items, self._types = _vocabulary(catalog.items), _vocabulary(catalog.event_types)
-        self._contexts = [_vocabulary(values) for values in catalog.contexts.values()]
-        self.tables = [self._items, self._types, *self._contexts]
+        self.items, self._types = vocabulary(catalog.items), vocabulary(catalog.event_types)
+        self._contexts = [vocabulary(values) for values in catalog.contexts.values()]
+        self.tables = [self.items, self._types, *self._contexts]
         self._item_count = len(catalog.items)
         self.has_types = catalog.event_types != [""]
         rewards = np.array([0, *catalog.type_rewards], np.float32)
@@ -75,7 +75,7 @@ class Reader:
     def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
         """Each is [B, T], oldest first, padded on the right with the time 0."""
         is_event = timestamps > 0
-        item = self._items.lookup(item_ids)
+        item = self.items.lookup(item_ids)
         is_new = (item == UNKNOWN) & (item_ids != "") & is_event
         new_keys = self._item_count + 1 + tf.unique(tf.boolean_mask(item_ids, is_new)).idx
         key = tf.where(is_event & (item != UNKNOWN), item, NO_ITEM)

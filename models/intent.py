@@ -1,91 +1,114 @@
 """The latent intent module of Chang et al. (2022): a conditional VAE from x through z to y."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 import tf_keras as keras
 
+from intentrec.models.distributions import Categorical, Gaussian, Latent
 from intentrec.models.tables import Table
 from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.features import x_names, y_names
+from intentrec.schemas.signatures import INTENT_WIDTH
 
-INTENT_WIDTH = 4  # y has five columns or more, so z is always a bottleneck.
-LOG_VARIANCE_RANGE = (-4.0, 4.0)
 _HIDDEN = 32
 _EPSILON = 0.05  # Weights start in U(−ε, ε), so that p and q start near N(0, I).
+_DISCRETE_EPSILON = 0.5  # Intents that start alike would stay alike.
+_BALANCE = 0.5  # Or the first discrete intent that fits would take every request.
+_HEAD_START_STEPS, _HEAD_START_BATCH = 400, 256
 
 
-def soft_clip(value: tf.Tensor, low: float, high: float) -> tf.Tensor:
-    """Equation 2."""
-    return value - tf.nn.softplus(value - high) + tf.nn.softplus(low - value)
+class Moments(NamedTuple):
+    """All that the module reads of a batch, by request."""
+
+    x: tf.Tensor
+    clock: tf.Tensor
+    context: tf.Tensor
+    y: tf.Tensor
+    y_known: tf.Tensor
 
 
-class Gaussian(NamedTuple):
-    """With a diagonal covariance. Each is [N, width]."""
-
-    mean: tf.Tensor
-    log_variance: tf.Tensor
-
-    @classmethod
-    def from_outputs(cls, outputs: tf.Tensor) -> "Gaussian":
-        mean, log_variance = tf.split(outputs, 2, -1)
-        return cls(mean, soft_clip(log_variance, *LOG_VARIANCE_RANGE))
-
-    def sample(self, noise: tf.Tensor) -> tf.Tensor:
-        return self.mean + tf.exp(self.log_variance / 2) * noise
-
-    def log_density(self, value: tf.Tensor) -> tf.Tensor:
-        squared = tf.square(value - self.mean) * tf.exp(-self.log_variance)
-        return -0.5 * tf.reduce_sum(math.log(2 * math.pi) + self.log_variance + squared, -1)
+class IntentLosses(NamedTuple):
+    elbo: tf.Tensor
+    kl: tf.Tensor  # [N]
+    total: tf.Tensor  # −ELBO, and for discrete intents their imbalance.
 
 
-def kl_divergence(q: Gaussian, p: Gaussian) -> tf.Tensor:
-    """KL(q ‖ p), [N]."""
-    log_ratio = q.log_variance - p.log_variance
-    squared = tf.square(q.mean - p.mean) * tf.exp(-p.log_variance)
-    return 0.5 * tf.reduce_sum(tf.exp(log_ratio) + squared - 1 - log_ratio, -1)
-
-
-def elbo(y: tf.Tensor, likelihood: Gaussian, posterior: Gaussian, prior: Gaussian) -> tf.Tensor:
+def elbo(y: tf.Tensor, likelihood: Gaussian, posterior: Any, prior: Latent) -> tf.Tensor:
     """Equation 1, [N]. `likelihood` is p(y|z) at one sample z of the posterior."""
-    return likelihood.log_density(y) - kl_divergence(posterior, prior)
+    return likelihood.log_density(y) - posterior.kl_divergence(prior)
 
 
-def _dense(width: int, activation: str | None = None) -> keras.layers.Dense:
-    initializer = keras.initializers.RandomUniform(-_EPSILON, _EPSILON)
+def _dense(width: int, limit: float, activation: str | None = None) -> keras.layers.Dense:
+    initializer = keras.initializers.RandomUniform(-limit, limit)
     return keras.layers.Dense(width, activation, kernel_initializer=initializer)
 
 
 class _Recogniser(keras.layers.Layer):
     """An MLP from named behaviour columns and the context to a distribution over z."""
 
-    def __init__(self, columns: Sequence[str], catalog: Catalog) -> None:
+    def __init__(self, columns: Sequence[str], catalog: Catalog, settings: ModelConfig) -> None:
         super().__init__()
+        self._is_discrete = settings.intent == "discrete"
         self._columns = Table(columns, _HIDDEN, _EPSILON)
         self._contexts = [Table.embedding(values, _HIDDEN) for values in catalog.contexts.values()]
-        self._clock, self._output = _dense(_HIDDEN), _dense(2 * INTENT_WIDTH)
+        self._clock = _dense(_HIDDEN, _EPSILON)
+        self._output = _dense(settings.intents if self._is_discrete else 2 * INTENT_WIDTH, _EPSILON)
 
-    def call(self, behaviour: tf.Tensor, clock: tf.Tensor, context: tf.Tensor) -> Gaussian:
+    def call(self, behaviour: tf.Tensor, clock: tf.Tensor, context: tf.Tensor) -> Latent:
         hidden = behaviour @ self._columns.rows + self._clock(clock)
         for column, table in enumerate(self._contexts):
             hidden += table(context[:, column])
-        return Gaussian.from_outputs(self._output(tf.nn.relu(hidden)))
+        outputs = self._output(tf.nn.relu(hidden))
+        return (Categorical if self._is_discrete else Gaussian).from_outputs(outputs)
 
 
 class LatentIntent(keras.layers.Layer):
     """`prior` is p(z|x), `encoder` is q(z|x, y) and `decoder` is p(y|z)."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, settings: ModelConfig) -> None:
         super().__init__()
         past, future = x_names(catalog.event_types), y_names(catalog.event_types)
-        self.prior = _Recogniser(past, catalog)
-        self.encoder = _Recogniser([*past, *(f"future {name}" for name in future)], catalog)
-        self._hidden = _dense(_HIDDEN, "relu")
+        self.prior = _Recogniser(past, catalog, settings)
+        both = [*past, *(f"future {name}" for name in future)]
+        self.encoder = _Recogniser(both, catalog, settings)
+        limit = _DISCRETE_EPSILON if settings.intent == "discrete" else _EPSILON
+        self._hidden = _dense(_HIDDEN, limit, "relu")
         outputs = [f"{part} {name}" for part in ("mean", "log variance") for name in future]
         self._outputs, self._biases = Table(outputs, _HIDDEN, _EPSILON), Table(outputs, 1, 0)
+
+    def posterior(self, moments: Moments) -> Any:
+        """A `Latent` of the prior's kind."""
+        return self.encoder(tf.concat([moments.x, moments.y], 1), moments.clock, moments.context)
 
     def decoder(self, z: tf.Tensor) -> Gaussian:
         outputs = tf.matmul(self._hidden(z), self._outputs.rows, transpose_b=True)
         return Gaussian.from_outputs(outputs + self._biases.rows[:, 0])
+
+    def losses_of(self, moments: Moments, prior: Latent) -> IntentLosses:
+        posterior = self.posterior(moments)
+        z = posterior.relaxed_sample(tf.random.normal(tf.shape(posterior[0])))
+        share = moments.y_known / tf.maximum(tf.reduce_sum(moments.y_known), 1)
+        bound = tf.reduce_sum(share * elbo(moments.y, self.decoder(z), posterior, prior))
+        imbalance = posterior.imbalance() if isinstance(posterior, Categorical) else 0
+        return IntentLosses(bound, posterior.kl_divergence(prior), _BALANCE * imbalance - bound)
+
+    def head_start(self, batches: Sequence[Moments], learning_rate: float) -> None:
+        """Trains the module alone, for a policy that may stop long before z has settled."""
+        columns = [tf.concat(column, 0) for column in zip(*batches, strict=True)]
+        optimizer = keras.optimizers.legacy.Adam(learning_rate, beta_2=0.99)
+
+        def step() -> None:
+            rows = tf.random.uniform([_HEAD_START_BATCH], 0, len(columns[0]), tf.int32)
+            some = Moments(*(tf.gather(column, rows) for column in columns))
+            with tf.GradientTape() as tape:
+                loss = self.losses_of(some, self.prior(some.x, some.clock, some.context)).total
+            gradients = map(tf.convert_to_tensor, tape.gradient(loss, self.trainable_weights))
+            optimizer.apply_gradients(zip(gradients, self.trainable_weights, strict=True))
+
+        step()  # Creates any weights, and the optimiser's.
+        traced = tf.function(step, autograph=False)
+        for _ in range(_HEAD_START_STEPS):
+            traced()

@@ -18,3 +18,8 @@ def segment_log_sum_exp(logits: tf.Tensor, segment: tf.Tensor, count: tf.Tensor)
     top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, segment, count))
     shifted = tf.where(segment >= 0, logits - tf.gather(top, tf.maximum(segment, 0)), 0.0)
     return top + tf.math.log(tf.math.unsorted_segment_sum(tf.exp(shifted), segment, count) + 1e-30)
+
+
+def log_add(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    """Either may be −∞, but not both."""
+    return tf.maximum(one, other) + tf.math.softplus(-tf.abs(one - other))

@@ -1,11 +1,10 @@
-"""Ranking metrics, and the paired comparison of two rankers."""
+"""Ranking metrics."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
 
-from intentrec.schemas.metrics import AT, Accuracy, Difference
+from intentrec.schemas.metrics import AT, Accuracy
 
 Rankings = Sequence[Sequence[str]]
 
@@ -33,23 +32,4 @@ def accuracy(
         hit_rate=float(np.average(rank <= AT, weights=reward)),
         mrr=float(np.average(1 / rank, weights=reward)),
         coverage=len(shown.intersection(items)) / len(items),
-    )
-
-
-def paired_difference(
-    gain: np.ndarray, rival: np.ndarray, reward: np.ndarray, user: np.ndarray
-) -> Difference:
-    """One user's actions are not independent, so the interval counts users, two at least."""
-    total, weight = np.bincount(user, reward * (gain - rival)), np.bincount(user, reward)
-    mean, users = total.sum() / weight.sum(), len(weight)
-    error = np.sqrt(np.square(total - mean * weight).sum() * users / (users - 1)) / weight.sum()
-    margin = stats.t.ppf(0.975, users - 1) * error
-    ndcg = np.average(gain, weights=reward)
-    return Difference(
-        users=users,
-        ndcg=ndcg,
-        rival_ndcg=np.average(rival, weights=reward),
-        mean=mean,
-        low=mean - margin,
-        high=mean + margin,
     )

@@ -18,6 +18,7 @@ class Negatives(NamedTuple):
     trend: tf.Tensor  # float [snapshots, M, F]
     snapshot: tf.Tensor  # int32 [N]: which of those each request reads.
     offset: tf.Tensor  # float [N, M]: −log Q, or −∞ where the item is counted elsewhere.
+    is_seen: tf.Tensor  # bool [N, M]
 
 
 class NegativeSampler:
@@ -26,11 +27,14 @@ class NegativeSampler:
     That has far less variance than independent draws, and costs the same for any catalogue.
     """
 
-    def __init__(self, counts: np.ndarray) -> None:
+    def __init__(self, counts: np.ndarray, is_broad: bool = False) -> None:
+        """A policy that may come to favour the log's rare items needs a sample that `is_broad`."""
+        if is_broad:
+            counts = counts + 4 * counts.mean()
         share = counts[1:] ** 0.75 + 1e-9
         share /= share.sum()
         # A wide catalogue has more near misses, which must be drawn to be told from the hits.
-        effective_items = np.exp(stats.entropy(counts))
+        effective_items = np.exp(stats.entropy(counts)) * (5 if is_broad else 1)
         self.draws = draws = int(np.clip(effective_items / 3, *_DRAWS))
         self._bounds = tf.constant(np.cumsum(share)[:-1])
         self._log_inclusion = tf.constant(np.log(np.minimum(draws * share, 1)), tf.float32)
@@ -42,21 +46,26 @@ class NegativeSampler:
         return places + 1, tf.gather(self._log_inclusion, places)
 
 
-def counted_elsewhere(
-    negatives: tf.Tensor, history: History, request: tf.Tensor, chosen_item: tf.Tensor
-) -> tf.Tensor:
-    """bool [N, M]: the request has seen the item, or chose it. Both are in the softmax exactly."""
-
-    def hits(items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        place = tf.reshape(tf.searchsorted(negatives, tf.reshape(items, [-1])), tf.shape(items))
-        where = tf.where(tf.gather(tf.pad(negatives, [[0, 1]]), place) == items)
-        return tf.cast(where, tf.int32), tf.gather_nd(place, where)
-
-    key, size = history.events.key, tf.size(negatives)
-    where, place = hits(key)
-    unseen = tf.fill([tf.shape(key)[0], size], tf.int32.max)
+def seen_among(negatives: tf.Tensor, history: History) -> tf.Tensor:
+    """bool [N, M]: the item is in the request's history."""
+    key = history.events.key
+    where, place = _hits(negatives, key)
+    unseen = tf.fill([tf.shape(key)[0], tf.size(negatives)], tf.int32.max)
     first = tf.tensor_scatter_nd_min(unseen, tf.stack([where[:, 0], place], 1), where[:, 1])
-    is_seen = tf.gather(first, history.row) < history.scored[:, None]
-    where, place = hits(chosen_item)
+    return tf.gather(first, history.row) < history.scored[:, None]
+
+
+def mark_chosen(
+    mask: tf.Tensor, negatives: tf.Tensor, request: tf.Tensor, item: tf.Tensor
+) -> tf.Tensor:
+    """Sets `mask` [N, M] where the request chose the item, which is in the softmax exactly."""
+    where, place = _hits(negatives, item)
     chosen = tf.stack([tf.gather(request, where[:, 0]), place], 1)
-    return tf.tensor_scatter_nd_update(is_seen, chosen, tf.ones_like(place, tf.bool))
+    return tf.tensor_scatter_nd_update(mask, chosen, tf.ones_like(place, tf.bool))
+
+
+def _hits(negatives: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The places in `items` of those that were drawn, and their places among the negatives."""
+    place = tf.reshape(tf.searchsorted(negatives, tf.reshape(items, [-1])), tf.shape(items))
+    where = tf.where(tf.gather(tf.pad(negatives, [[0, 1]]), place) == items)
+    return tf.cast(where, tf.int32), tf.gather_nd(place, where)

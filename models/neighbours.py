@@ -13,6 +13,7 @@ import tf_keras as keras
 
 from intentrec.models.history import History, collect, log_count, pack, pick, unpack
 from intentrec.models.repeats import Repeats
+from intentrec.models.tables import stored
 from intentrec.schemas.catalog import LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.split import TICKS
 
@@ -41,7 +42,8 @@ class Neighbours:
 
         def table(values: np.ndarray) -> tf.Tensor:
             """Behind a first row that holds no visit."""
-            return tf.constant(np.insert(values[keep], 0, 0, axis=0))
+            rows = np.insert(values[keep], 0, 0, axis=0)
+            return stored(rows) if newest_only else tf.constant(rows)
 
         self._keys = table(item.astype(np.int64) * TICKS + catalog.visit_tick)
         self._item, self._link = table(catalog.neighbour_item), table(catalog.neighbour_link)
@@ -61,13 +63,16 @@ class Neighbours:
 
         start = tf.cast(source, tf.int64) * TICKS
         now = start + tf.cast(tick, tf.int64)[:, None]
-        stop = tf.reshape(tf.searchsorted(self._keys, tf.reshape(now, [-1])), [-1, SOURCES])
+        all_keys, items, links, ticks = map(
+            tf.convert_to_tensor, (self._keys, self._item, self._link, self._tick)
+        )
+        stop = tf.reshape(tf.searchsorted(all_keys, tf.reshape(now, [-1])), [-1, SOURCES])
         rows = tf.maximum(stop[..., None] - 1 - tf.range(VISITS), 0)
-        keys = tf.gather(self._keys, rows)
+        keys = tf.gather(all_keys, rows)
         is_real = (keys >= start[..., None]) & (rows > 0)
         rows = tf.where(is_real, rows, 0)
-        is_past = tf.gather(self._tick, rows) < tf.cast(tick, tf.int16)[:, None, None, None]
-        item = tf.reshape(tf.where(is_past, tf.gather(self._item, rows), UNKNOWN), [-1, VOTES])
+        is_past = tf.gather(ticks, rows) < tf.cast(tick, tf.int16)[:, None, None, None]
+        item = tf.reshape(tf.where(is_past, tf.gather(items, rows), UNKNOWN), [-1, VOTES])
         pairs = pack(tf.range(tf.size(tick))[:, None], item)
         pairs, group, count = tf.unique_with_counts(tf.reshape(pairs, [-1]))
         is_seen = history.last_seen(*unpack(pairs)) >= 0
@@ -89,7 +94,7 @@ class Neighbours:
         return Votes(
             item=tf.where(count > 0, item, UNKNOWN),
             agreement=tf.math.log(tf.cast(tf.maximum(count, 1), tf.float32)),
-            link=tf.cast(tf.gather(self._link, rows), tf.int32) + LINK_KINDS * tf.range(_OFFSETS),
+            link=tf.cast(tf.gather(links, rows), tf.int32) + LINK_KINDS * tf.range(_OFFSETS),
             age=age,
             source=tf.concat([tf.stack(described, 2), rank], 2),
         )
@@ -98,8 +103,10 @@ class Neighbours:
 class VoteLogits(keras.layers.Layer):
     """How far to trust each vote, given the state, its source item, its age and its link."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: float) -> None:
+        """An untrained logit is about `start`."""
         super().__init__()
+        self._start = start
         self._state = keras.layers.Dense(32, use_bias=False)
         self._source = keras.layers.Dense(32)
         self._output = keras.layers.Dense(_OFFSETS + 1)
@@ -110,7 +117,8 @@ class VoteLogits(keras.layers.Layer):
         """`summary` is [N, H]. Returns [N, VOTES]."""
         hidden = tf.nn.relu(self._source(votes.source) + self._state(summary)[:, None])
         by_offset, slope = tf.split(self._output(hidden), [_OFFSETS, 1], 2)
-        logits = (by_offset + 3)[:, :, None] + (slope * (votes.age - votes.age[..., :1]))[..., None]
+        by_age = slope * (votes.age - votes.age[..., :1])
+        logits = (by_offset + self._start)[:, :, None] + by_age[..., None]
         logits = tf.reshape(logits + tf.gather(4 * self._links, votes.link), [-1, VOTES])
         logits += self._agreement(summary) * votes.agreement
         return tf.where(votes.item != UNKNOWN, logits, float("-inf"))

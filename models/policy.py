@@ -8,18 +8,21 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
+from intentrec.models.behaviour_head import BehaviourHead, Query
+from intentrec.models.distributions import Latent
 from intentrec.models.encoders import ENCODERS
 from intentrec.models.history import collect, pick
 from intentrec.models.inputs import Inputs
-from intentrec.models.intent import Gaussian, LatentIntent
+from intentrec.models.intent import LatentIntent
 from intentrec.models.items import ItemVectors
 from intentrec.models.neighbours import VoteLogits
 from intentrec.models.repeats import RepeatLogits
 from intentrec.models.tables import Table
 from intentrec.models.trends import TREND_WIDTH, TrendVectors
 from intentrec.schemas.catalog import Catalog
-from intentrec.schemas.config import ModelConfig
+from intentrec.schemas.config import Config
 from intentrec.schemas.features import x_names
+from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 
 # Embeddings remember the events that they were trained on and counts do not, so training trusts
 # the embeddings too much. Outside training, the user's vector is multiplied by this.
@@ -29,13 +32,11 @@ _VIEWS = 3
 
 
 class Decision(NamedTuple):
-    """An unseen item's catalogue logit is user · its vector + trend · its trend vector."""
-
-    user: tf.Tensor  # [N, D]
-    trend: tf.Tensor  # [N, TREND_WIDTH]
+    query: Query
     repeat_logits: tf.Tensor  # [N, T], −∞ but for the newest event on each item.
     vote_logits: tf.Tensor  # [N, VOTES], −∞ where there is no vote.
-    prior: Gaussian | None
+    prior: Latent | None
+    state: tf.Tensor  # [N, F], for the behaviour head.
 
 
 def _normalise(values: tf.Tensor) -> tf.Tensor:
@@ -44,12 +45,20 @@ def _normalise(values: tf.Tensor) -> tf.Tensor:
 
 
 class Policy(keras.layers.Layer):
-    def __init__(self, catalog: Catalog, settings: ModelConfig) -> None:
+    def __init__(self, catalog: Catalog, config: Config) -> None:
         super().__init__()
-        self.settings, width = settings, settings.width
-        self.items = ItemVectors(catalog, width, "categories" not in settings.without)
-        self.trends = TrendVectors()
-        self.intent = LatentIntent(catalog) if settings.intent == "gaussian" else None
+        self.settings = settings = config.model.settled(catalog.has_logging_policy)
+        width, use_categories = settings.width, "categories" not in settings.without
+        self.items = ItemVectors(catalog, width, use_categories)
+        # A corrected gradient hardly moves an item that π has given up on, so the start matters.
+        # Such a policy begins with rewards per event, as far as those make up the return.
+        if settings.corrects:
+            own_share = 1 - config.behaviour.discount
+            self.trends = TrendVectors(-0.75 * own_share, own_share, is_steady=True)
+        else:
+            self.trends = TrendVectors(events=0, rewards=0.75)
+        self.intent = LatentIntent(catalog, settings) if intent_outputs(settings) else None
+        self.noise_width = settings.intents if settings.intent == "discrete" else INTENT_WIDTH
         self._raw = None
         if settings.intent == "raw":
             self._raw = Table(x_names(catalog.event_types), 2 * width, 0.05)
@@ -63,12 +72,18 @@ class Policy(keras.layers.Layer):
         self._post_fusion = keras.layers.Dense(width)
         self._summary = tfrs.layers.blocks.MLP([64, 32], final_activation="relu")
         self._mix = keras.layers.Dense(_VIEWS + TREND_WIDTH + 1, kernel_initializer="zeros")
-        self._repeats, self._votes = RepeatLogits(), VoteLogits()
+        self._repeats = RepeatLogits(-3 if settings.corrects else 4)
+        self._votes = VoteLogits(-4 if settings.corrects else 3)
+        self._seen = self.behaviour_head = None
+        if settings.corrects:
+            # Much of a history was only shown. Those items keep their catalogue logit, shifted.
+            self._seen = keras.layers.Dense(1, kernel_initializer="zeros")
+            self.behaviour_head = BehaviourHead(catalog, use_categories)
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False
     ) -> Decision:
-        """`items` [B, T, D] are the history's vectors. `noise` [N, INTENT_WIDTH] is N(0, I)."""
+        """`items` [B, T, D] are the history's vectors. `noise` [N, noise_width] is N(0, I)."""
 
         def drop(values: tf.Tensor) -> tf.Tensor:
             return tf.nn.dropout(values, self.settings.dropout) if training else values
@@ -92,14 +107,18 @@ class Policy(keras.layers.Layer):
             user += (1 + mix[:, place : place + 1]) * view
         user = _normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else SHRINKAGE))
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
-        trend += tf.one_hot(0, TREND_WIDTH)  # An untrained policy ranks by popularity.
+        trend += tf.one_hot(0, TREND_WIDTH)
         without = self.settings.without
         return Decision(
-            user=user,
-            trend=0 * trend if "trends" in without else trend,
+            query=Query(
+                user=user,
+                trend=0 * trend if "trends" in without else trend,
+                seen=None if self._seen is None else self._seen(summary)[:, 0],
+            ),
             repeat_logits=repeats - math.inf if "repeats" in without else repeats,
             vote_logits=self._votes(inputs.votes, summary),
             prior=prior,
+            state=tf.concat([fused, *known], 1),
         )
 
     def _views(

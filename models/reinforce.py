@@ -1,29 +1,40 @@
-"""The training objective, L = L_rec − λ · ELBO."""
+"""The training objective, L = L_rec − λ · ELBO, plus the behaviour head's where there is one."""
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
-import tf_keras as keras
 
 from intentrec.models.batches import Batch
-from intentrec.models.history import pick
-from intentrec.models.intent import INTENT_WIDTH, Gaussian, elbo, kl_divergence
-from intentrec.models.log_sums import log_sum_exp, segment_log_sum_exp
-from intentrec.models.negatives import Negatives
+from intentrec.models.correction import importance_weight, reinforce_loss
+from intentrec.models.intent import IntentLosses
 from intentrec.models.policy import Decision, Policy
-from intentrec.models.trends import TREND_WIDTH
+from intentrec.models.softmax import Vectors, log_probability
+from intentrec.models.surprise import KINDS
+from intentrec.schemas.config import ModelConfig
 
-
-def reinforce_loss(log_policy: tf.Tensor, returns: tf.Tensor) -> tf.Tensor:
-    """L_rec, whose gradient is −Σ R · ∇log π(a|s), divided by Σ R so that R's unit cancels."""
-    return -tf.reduce_sum(returns * log_policy) / tf.reduce_sum(returns)
+FIGURES = ["policy_loss", "behaviour_loss", "elbo", "kl", *KINDS]
+# The corrected gradient vanishes wherever π nears 0 or 1, so a noisy step could trap the policy
+# there. This much of the uncorrected loss pulls it back.
+_ANCHOR = 0.05
+_PLAIN = ModelConfig(correction="none")
 
 
 class Losses(NamedTuple):
     recommendation: tf.Tensor
+    behaviour: tf.Tensor
     elbo: tf.Tensor
-    kl: tf.Tensor
+    kl: tf.Tensor  # [N]
+    intent: tf.Tensor
+
+
+class Logged(NamedTuple):
+    """What the behaviour head makes of a batch. The first two are [A]."""
+
+    log_behaviour: tf.Tensor  # log β: as logged, or else as estimated.
+    advantage: tf.Tensor  # R less its baseline, weighed as `Actions.weight` is.
+    loss: tf.Tensor
 
 
 class Reinforce(tfrs.Model):
@@ -32,77 +43,83 @@ class Reinforce(tfrs.Model):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
-        self.means = {name: keras.metrics.Mean(name) for name in ("policy_loss", "elbo", "kl")}
+        self._tally = tf.Variable(tf.zeros([2, len(FIGURES)]), trainable=False)
 
     def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
         losses = self.losses_of(inputs, training)
-        self.means["policy_loss"].update_state(
-            losses.recommendation, tf.reduce_sum(inputs.actions.weight)
+        returns, actions, known = map(
+            tf.reduce_sum, (inputs.actions.weight, inputs.actions.count, inputs.y_known)
         )
-        self.means["elbo"].update_state(losses.elbo, tf.reduce_sum(inputs.y_known))
-        self.means["kl"].update_state(losses.kl, tf.reduce_sum(inputs.y_known))
-        return losses.recommendation - self.policy.settings.elbo_weight * losses.elbo
+        kinds = tf.concat([inputs.y_known[:, None], inputs.y_known[:, None] * inputs.kinds], 1)
+        sums = [losses.recommendation * returns, losses.behaviour * actions, losses.elbo * known]
+        sums = tf.concat([sums, tf.linalg.matvec(kinds, losses.kl, transpose_a=True)], 0)
+        weights = tf.concat([[returns, actions, known], tf.reduce_sum(kinds, 0)], 0)
+        self._tally.assign_add(tf.stack([sums, weights]))
+        latent = self.policy.settings.elbo_weight * losses.intent
+        return losses.recommendation + losses.behaviour + latent
+
+    def take_tally(self) -> np.ndarray:
+        """Each of FIGURES since the last call: a row of weighted sums, and one of their weights."""
+        tally = self._tally.numpy()
+        self._tally.assign(np.zeros_like(tally))
+        return tally
 
     def losses_of(self, batch: Batch, training: bool) -> Losses:
-        log_policy, prior = self.log_policy(batch, training)
-        recommendation = reinforce_loss(log_policy, batch.actions.weight)
-        intent, inputs = self.policy.intent, batch.inputs
+        log_policy, decision = self.log_policy(batch, training)
+        logged = self.logged(batch, decision)
+        recommendation = reinforce_loss(
+            log_policy, logged.log_behaviour, logged.advantage, self.policy.settings
+        )
+        if self.policy.settings.corrects:
+            recommendation += _ANCHOR * reinforce_loss(log_policy, 0, batch.actions.weight, _PLAIN)
+        intent, prior = self.policy.intent, decision.prior
         if intent is None or prior is None:
-            return Losses(recommendation, tf.zeros([]), tf.zeros([]))
-        posterior = intent.encoder(tf.concat([inputs.x, batch.y], 1), inputs.clock, inputs.context)
-        likelihood = intent.decoder(posterior.sample(tf.random.normal(tf.shape(posterior.mean))))
-        share = batch.y_known / tf.maximum(tf.reduce_sum(batch.y_known), 1)
-        return Losses(
-            recommendation,
-            elbo=tf.reduce_sum(share * elbo(batch.y, likelihood, posterior, prior)),
-            kl=tf.reduce_sum(share * kl_divergence(posterior, prior)),
-        )
+            latent = IntentLosses(tf.zeros([]), 0 * batch.y_known, tf.zeros([]))
+        else:
+            latent = intent.losses_of(batch.moments, prior)
+        return Losses(recommendation, logged.loss, *latent)
 
-    def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Gaussian | None]:
-        """log π(a|s) of each action, by a sampled softmax, and the prior over each request's z."""
-        policy, actions, negatives = self.policy, batch.actions, batch.negatives
+    def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision]:
+        """log π(a|s) of each action."""
+        policy, negatives = self.policy, batch.negatives
         history, chosen, sampled = policy.items.look_up(
-            batch.inputs.item, actions.item, negatives.item
+            batch.inputs.item, batch.actions.item, negatives.item
         )
-        requests = tf.size(negatives.snapshot)
-        shape = [requests, INTENT_WIDTH]
+        shape = [tf.size(negatives.snapshot), policy.noise_width]
         # Validation scores are compared with one another, so they all get the same draw.
         noise = tf.random.normal(shape) if training else tf.random.stateless_normal(shape, [0, 0])
         decision = policy(batch.inputs, history, noise, training=training)
+        vectors = Vectors(chosen, sampled, policy.trends)
+        return log_probability(batch, decision.query, vectors, decision), decision
 
-        sampled_logits = self._sampled_logits(decision, negatives, sampled)
-        query = tf.gather(tf.concat([decision.user, decision.trend], 1), actions.request)
-        chosen_logits = tf.reduce_sum(
-            query * tf.concat([chosen, policy.trends(actions.trend)], 1), 1
+    def logged(self, batch: Batch, decision: Decision) -> Logged:
+        head, actions = self.policy.behaviour_head, batch.actions
+        if head is None:
+            return Logged(tf.zeros_like(actions.weight), actions.weight, tf.zeros([]))
+        query, log_value = head(decision.state, batch.inputs.x)
+        chosen, sampled = head.items.look_up(actions.item, batch.negatives.item)
+        estimated = log_probability(batch, query, Vectors(chosen, sampled, head.trends))
+        # The baseline shares the batch's return out among its actions, so it needs no unit.
+        log_share = tf.nn.log_softmax(
+            tf.gather(log_value, actions.request) + tf.math.log(actions.count)
         )
-        is_unseen = actions.position < 0
-        unseen = segment_log_sum_exp(
-            chosen_logits, tf.where(is_unseen, actions.request, -1), requests
+        total = tf.reduce_sum(actions.weight)
+        loss = -tf.reduce_sum(actions.count * estimated) / tf.reduce_sum(actions.count)
+        loss -= tf.math.divide_no_nan(tf.reduce_sum(actions.weight * log_share), total)
+        return Logged(
+            tf.where(actions.propensity > 0, tf.math.log(actions.propensity), estimated),
+            actions.weight - total * tf.exp(log_share),
+            loss,
         )
-        everything = [sampled_logits, unseen[:, None], decision.repeat_logits, decision.vote_logits]
-        log_total = log_sum_exp(tf.concat(everything, 1))
 
-        repeat_logits = pick(
-            decision.repeat_logits, actions.request, tf.maximum(actions.position, 0)
-        )
-        voted, vote = actions.votes[:, 0], actions.votes[:, 1]
-        vote_logits = pick(decision.vote_logits, tf.gather(actions.request, voted), vote)
-        count = tf.size(actions.item)
-        log_own = segment_log_sum_exp(
-            tf.concat([tf.where(is_unseen, chosen_logits, repeat_logits), vote_logits], 0),
-            tf.concat([tf.range(count), voted], 0),
-            count,
-        )
-        return log_own - tf.gather(log_total, actions.request), decision.prior
-
-    def _sampled_logits(
-        self, decision: Decision, negatives: Negatives, vectors: tf.Tensor
-    ) -> tf.Tensor:
-        """[N, M]. Each snapshot's trends get dimensions of their own, so one product serves."""
-        snapshots = tf.shape(negatives.trend)[0]
-        by_item = tf.transpose(negatives.trend, [1, 0, 2])
-        trends = self.policy.trends(tf.reshape(by_item, [-1, by_item.shape[2]]))
-        own = tf.one_hot(negatives.snapshot, snapshots)[:, :, None] * decision.trend[:, None]
-        query = tf.concat([decision.user, tf.reshape(own, [-1, snapshots * TREND_WIDTH])], 1)
-        vectors = tf.concat([vectors, tf.reshape(trends, [-1, snapshots * TREND_WIDTH])], 1)
-        return tf.matmul(query, vectors, transpose_b=True) + negatives.offset
+    def judge(self, batch: Batch) -> tf.Tensor:
+        """Sums from which `stopping` scores held-out batches: [A, 4] of a numerator, its
+        denominator, the return and the count."""
+        log_policy, decision = self.log_policy(batch, training=False)
+        actions, settings = batch.actions, self.policy.settings
+        ratio = [actions.weight * log_policy, actions.weight]
+        if settings.corrects:
+            logged = self.logged(batch, decision)
+            weight = importance_weight(log_policy, logged.log_behaviour, settings.weight_cap)
+            ratio = [weight * logged.advantage, weight * actions.count]
+        return tf.stack([*ratio, actions.weight, actions.count], 1)

@@ -1,7 +1,7 @@
 """The policy's logit for each item that is in the history, known to the catalogue or not.
 
-It takes the place of that item's catalogue logit, so the policy can learn both that people go
-back to a shop and that they do not read an article twice.
+Without a correction it takes the place of that item's catalogue logit, so the policy can learn
+both that people go back to a shop and that they do not read an article twice.
 """
 
 import math
@@ -95,8 +95,10 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
 class RepeatLogits(keras.layers.Layer):
     """A product of the state and the habit, plus learned curves over how long ago it was."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: float) -> None:
+        """An untrained logit is about `start`."""
         super().__init__()
+        self._start = start
         self._habit = keras.layers.Dense(32)
         self._event = keras.layers.Dense(32, use_bias=False)
         self._key = keras.layers.Dense(
@@ -117,7 +119,7 @@ class RepeatLogits(keras.layers.Layer):
         hidden = tf.nn.relu(self._habit(repeats.habit) + self._event(items + kinds))
         key, key_base, key_slopes = tf.split(self._key(hidden), [_KEY_WIDTH, 1, _CURVES], 2)
         query, base, taste, slopes = tf.split(self._query(summary), [_KEY_WIDTH, 1, 1, _CURVES], 1)
-        query = tf.concat([query, (taste + 0.5) * user, base + 4, tf.ones_like(base)], 1)
+        query = tf.concat([query, (taste + 0.5) * user, base + self._start, tf.ones_like(base)], 1)
         key = tf.concat([key, items, tf.ones_like(key_base), 2 * key_base], 2)
         logits = tf.matmul(spread(query, asked), key, transpose_b=True)
         seconds, moments = repeats.seconds_ago, repeats.moments_ago

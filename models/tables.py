@@ -2,8 +2,18 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
+
+
+def stored(values: np.ndarray | tf.Tensor | Sequence[str]) -> tf.Variable:
+    """A large array of an export. As a constant it would go into the graph, which holds 2 GB.
+
+    Read it with `tf.convert_to_tensor` before gathering. A variable that has been gathered from
+    directly is copied whole at every later read.
+    """
+    return tf.Variable(values, trainable=False)
 
 
 class Table(keras.layers.Layer):

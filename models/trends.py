@@ -51,14 +51,19 @@ class Trends:
 
 
 class TrendVectors(keras.layers.Layer):
-    """Extra dimensions of an item's vector. The first begins as the log of its popularity."""
+    """Extra dimensions of an item's vector.
 
-    def __init__(self) -> None:
+    The first begins as the logs of its counts of `events` and `rewards`, times those factors.
+    They are the counts at every rate of decay, or only the slow ones if it `is_steady`.
+    """
+
+    def __init__(self, events: float, rewards: float, is_steady: bool = False) -> None:
         super().__init__()
         self._hidden = keras.layers.Dense(32, activation="relu")
         self._output = keras.layers.Dense(TREND_WIDTH)
         start = np.zeros((len(_RATES) + 3, TREND_WIDTH), np.float32)
-        start[len(_HALF_LIVES) : len(_RATES), 0] = 3 / len(_HALF_LIVES)
+        is_used = (512 if is_steady else 0) <= _HALF_LIVES
+        start[: len(_RATES), 0] = np.outer([events, rewards], 4 * is_used / is_used.sum()).ravel()
         self._direct = self.add_weight(
             "direct", start.shape, initializer=keras.initializers.Constant(start)
         )

@@ -4,6 +4,7 @@ import argparse
 import logging
 import os
 import sys
+import tempfile
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from intentrec.schemas.errors import Busy, InputError
 
 if TYPE_CHECKING:
     from intentrec.components.output.folder import OutputFolder
+    from intentrec.schemas.comparison import Comparison
     from intentrec.schemas.metrics import Metrics
 
 DONE, FAILED, BAD_INPUT, REFUSED = 0, 1, 2, 3
@@ -57,20 +59,53 @@ def _parser() -> argparse.ArgumentParser:
     demo = add("demo", _demo, "simulate a log, run a round on it, and show recommendations")
     demo.add_argument("--out", metavar="DIR", default="intentrec-demo", help="default: %(default)s")
     run = add("run", _run, "run one round, from logs to a published model")
-    run.add_argument(
-        "source", metavar="SOURCE", help="a YAML config, or a log: a file, folder or quoted glob"
+    compare = add(
+        "compare", _compare, "train variants over several seeds, and tabulate differences"
     )
-    run.add_argument(
-        "--out", metavar="DIR", required=True, help="DIR/serving is TF Serving's model base path"
-    )
-    run.add_argument(
-        "--set",
-        metavar="KEY=VALUE",
-        action="append",
-        default=[],
-        help="a setting, with a YAML value",
-    )
+    simulate = add("simulate", _simulate, "compare variants in a closed loop with simulated users")
+    for command in (run, compare):
+        command.add_argument(
+            "source",
+            metavar="SOURCE",
+            help="a YAML config, or a log: a file, folder or quoted glob",
+        )
+    for command in (run, compare, simulate):
+        about = (
+            "DIR/serving is TF Serving's model base path" if command is run else "for the results"
+        )
+        command.add_argument("--out", metavar="DIR", required=True, help=about)
+        command.add_argument(
+            "--set",
+            metavar="KEY=VALUE",
+            action="append",
+            default=[],
+            help="a setting, with a YAML value",
+        )
     run.add_argument("--cold", action="store_true", help="train from scratch on the whole log")
+    for command in (compare, simulate):
+        command.add_argument(
+            "--vary",
+            metavar="KEY=A,B",
+            action="append",
+            required=True,
+            help="the values to try; the first is the control",
+        )
+        _add_count(command, "--seeds", 3, range(2, 101), "for each variant")
+    _add_count(simulate, "--days", 3, range(1, 366), "served by the models")
+    _add_count(simulate, "--users", 1_200, range(50, 100_001), "in each world")
+    recommend = add("recommend", _recommend, "recommend to one user of a log, or to all of them")
+    recommend.add_argument("out", metavar="DIR", help="the output folder")
+    recommend.add_argument(
+        "log", metavar="LOG", help="the users' histories: a log, or a YAML config"
+    )
+    recommend.add_argument("--user", metavar="ID", help="default: all users")
+    _add_count(recommend, "-k", 10, range(1, 10_001), "items for each user")
+    recommend.add_argument(
+        "--exclude-seen", action="store_true", help="leave out each user's history"
+    )
+    recommend.add_argument(
+        "-o", dest="file", metavar="FILE", help=".parquet or .csv; default: standard output"
+    )
     history = add("history", _history, "list each round, and the version that serves")
     rollback = add("rollback", _rollback, "serve an earlier version again, and hold publishing")
     resume = add("resume", _resume, "lift the hold that a rollback left")
@@ -81,6 +116,19 @@ def _parser() -> argparse.ArgumentParser:
         "version", metavar="VERSION", type=int, nargs="?", help="default: the one before"
     )
     return parser
+
+
+def _add_count(
+    command: argparse.ArgumentParser, flag: str, default: int, allowed: range, about: str
+) -> None:
+    def count(text: str) -> int:
+        if int(text) not in allowed:
+            raise argparse.ArgumentTypeError(f"must be from {allowed[0]} to {allowed[-1]}")
+        return int(text)
+
+    command.add_argument(
+        flag, metavar="N", type=count, default=default, help=f"{about}; default: %(default)s"
+    )
 
 
 @contextmanager
@@ -130,10 +178,60 @@ def _demo(options: argparse.Namespace) -> int:
     return status
 
 
-def _conclude(metrics: "Metrics", out: str) -> int:
-    from intentrec.pipeline.summary import describe_round
+def _compare(options: argparse.Namespace) -> int:
+    from intentrec.schemas.comparison import load_variants
 
-    print(describe_round(metrics, out))
+    variants = load_variants(options.source, options.set, options.vary)
+    with _progress(options.out) as on_step:
+        from intentrec.pipeline.compare import run_comparison
+
+        comparison = run_comparison(variants, options.out, options.seeds, on_step)
+    return _tabulate(comparison, options.out)
+
+
+def _simulate(options: argparse.Namespace) -> int:
+    from intentrec.schemas.comparison import load_variants
+
+    variants = load_variants("simulated", options.set, options.vary)
+    with _progress(options.out) as on_step:
+        from intentrec.pipeline.closed_loop import run_simulation
+
+        sizes = options.seeds, options.days, options.users
+        comparison = run_simulation(variants, options.out, *sizes, on_step)
+    return _tabulate(comparison, options.out)
+
+
+def _tabulate(comparison: "Comparison", out: str) -> int:
+    from intentrec.components.output.folder import OutputFolder
+    from intentrec.pipeline.differences import comparison_as_text
+
+    print(f"{comparison_as_text(comparison)}\nFigures: {OutputFolder(out).comparison}")
+    return DONE
+
+
+def _recommend(options: argparse.Namespace) -> int:
+    _folder(options)
+    from intentrec.pipeline import recommend
+    from intentrec.pipeline.progress import quiet_progress
+
+    job = recommend.Recommending(options.out, options.log, options.file)
+    # Nothing is written to DIR, so a round may be running there.
+    with tempfile.TemporaryDirectory() as work:
+        with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log) as on_step:
+            tables = job.run(options.user, options.k, options.exclude_seen, work, on_step)
+        if options.file:
+            recommend.save(tables, options.file)
+        elif options.user is None:
+            recommend.write(tables, sys.stdout.buffer, as_csv=True)
+        else:
+            print(recommend.as_text(next(tables)))
+    return DONE
+
+
+def _conclude(metrics: "Metrics", out: str) -> int:
+    from intentrec.pipeline.summary import round_as_text
+
+    print(round_as_text(metrics, out))
     return REFUSED if metrics.verdict in ("refused", "held") else DONE
 
 

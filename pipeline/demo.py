@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pandas as pd
 import pyarrow as pa
 
-from intentrec.components.evaluator import rank_by_export
+from intentrec.components.exported import Export
 from intentrec.components.output.folder import OutputFolder
 from intentrec.pipeline.rounds import run_round
 from intentrec.pipeline.simulator import simulate
@@ -47,7 +47,7 @@ def _describe_recommendations(export: str, log: pd.DataFrame) -> str:
         "event_types": [history.event_type.tolist() for history in histories],
         "timestamps": [history.timestamp.tolist() for history in histories],
     }
-    rankings, _ = rank_by_export(export, pa.table(requests))
+    rankings = Export(export).rank(pa.table(requests))
     return "\n\n".join(
         f"{now.user_id}, whose hidden intent is {now.intent}\n"
         f"  just did:     {', '.join(history.item_id.tail(_RECENT).replace('', '(search)'))}\n"

@@ -16,7 +16,9 @@ from intentrec.components.gate import Gate
 from intentrec.components.incumbent import Incumbent
 from intentrec.components.ingest import Ingest
 from intentrec.components.pusher import Pusher
+from intentrec.components.report.component import Report
 from intentrec.components.split import Split
+from intentrec.components.topics import Topics
 from intentrec.schemas.config import Config
 
 
@@ -32,19 +34,55 @@ def build_pipeline(
     )
 
 
+class DataSteps:
+    """From the log to examples and held-out cases. A comparison shares them among its variants."""
+
+    def __init__(self, config: Config, out: str, cold: bool = False) -> None:
+        settings = config.model_dump_json()
+        self.incumbent = Incumbent(config=settings, out=out, cold=int(cold))
+        self.start = start = self.incumbent.outputs["model"]
+        ingest = Ingest(config=settings, out=out, incumbent=start)
+        self.events = ingest.outputs["events"]
+        split = Split(config=settings, out=out, incumbent=start, events=self.events)
+        self.plan = split.outputs["plan"]
+        catalog = Catalog(events=self.events, plan=self.plan)
+        self.at_cutoff, self.at_end = catalog.outputs["at_cutoff"], catalog.outputs["at_end"]
+        self._topics = Topics(config=settings, catalog=self.at_cutoff)
+        self.behaviour = self.behaviour_for(config)
+        self.steps = [self.incumbent, ingest, split, catalog, self._topics, self.behaviour]
+
+    def behaviour_for(self, config: Config) -> BaseNode:
+        return Behaviour(
+            config=config.model_dump_json(),
+            events=self.events,
+            plan=self.plan,
+            at_cutoff=self.at_cutoff,
+            at_end=self.at_end,
+            topics=self._topics.outputs["topics"],
+        )
+
+    def trainer(self, config: Config, behaviour: BaseNode) -> BaseNode:
+        return Trainer(
+            run_fn="intentrec.components.trainer.train",
+            examples=behaviour.outputs["examples"],
+            transform_graph=self.at_cutoff,
+            base_model=self.start,
+            custom_config={"config": config.model_dump_json()},
+        )
+
+    def evaluator(self, trainer: BaseNode, behaviour: BaseNode) -> BaseNode:
+        return Evaluator(
+            incumbent=self.start,
+            model=trainer.outputs["model"],
+            cases=behaviour.outputs["test_cases"],
+            catalog=self.at_cutoff,
+        )
+
+
 def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
-    settings = config.model_dump_json()
-    incumbent = Incumbent(config=settings, out=out, cold=int(cold))
-    start, baseline = incumbent.outputs["model"], incumbent.outputs["statistics"]
-    ingest = Ingest(config=settings, out=out, incumbent=start)
-    events = ingest.outputs["events"]
-    split = Split(config=settings, out=out, incumbent=start, events=events)
-    plan = split.outputs["plan"]
-    catalog = Catalog(events=events, plan=plan)
-    at_cutoff, at_end = catalog.outputs["at_cutoff"], catalog.outputs["at_end"]
-    behaviour = Behaviour(
-        config=settings, events=events, plan=plan, at_cutoff=at_cutoff, at_end=at_end
-    )
+    data, settings = DataSteps(config, out, cold), config.model_dump_json()
+    start, events, plan, at_end = data.start, data.events, data.plan, data.at_end
+    behaviour, baseline = data.behaviour, data.incumbent.outputs["statistics"]
     statistics = StatisticsGen(examples=behaviour.outputs["sample"])
     validator = ExampleValidator(
         statistics=statistics.outputs["statistics"],
@@ -54,20 +92,9 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
     drift = DistributionValidator(
         statistics.outputs["statistics"], baseline, validator_config(config.context)
     )
-    trainer = Trainer(
-        run_fn="intentrec.components.trainer.train",
-        examples=behaviour.outputs["examples"],
-        transform_graph=at_cutoff,
-        base_model=start,
-        custom_config={"config": settings},
-    )
+    trainer = data.trainer(config, behaviour)
     trainer.add_upstream_nodes([validator, drift])  # Checks first, since they are quick.
-    evaluator = Evaluator(
-        incumbent=start,
-        model=trainer.outputs["model"],
-        cases=behaviour.outputs["test_cases"],
-        catalog=at_cutoff,
-    )
+    evaluator = data.evaluator(trainer, behaviour)
     catch_up = Trainer(
         run_fn="intentrec.components.trainer.catch_up",
         examples=behaviour.outputs["fresh_examples"],
@@ -89,30 +116,22 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
         statistics=statistics.outputs["statistics"],
         baseline=baseline,
     )
+    results = {
+        "config": settings,
+        "incumbent": start,
+        "events": events,
+        "plan": plan,
+        "trained": trainer.outputs["model"],
+        "evaluation": evaluator.outputs["evaluation"],
+        "model": catch_up.outputs["model"],
+        "blessing": gate.outputs["blessing"],
+    }
+    report = Report(**results, cases=behaviour.outputs["gate_cases"])
     pusher = Pusher(
-        config=settings,
+        **results,
         out=out,
-        incumbent=start,
-        events=events,
-        plan=plan,
         statistics=statistics.outputs["statistics"],
-        trained=trainer.outputs["model"],
-        evaluation=evaluator.outputs["evaluation"],
-        model=catch_up.outputs["model"],
-        blessing=gate.outputs["blessing"],
+        report=report.outputs["page"],
     )
-    return [
-        incumbent,
-        ingest,
-        split,
-        catalog,
-        behaviour,
-        statistics,
-        validator,
-        drift,
-        trainer,
-        evaluator,
-        catch_up,
-        gate,
-        pusher,
-    ]
+    checks = [statistics, validator, drift]
+    return [*data.steps, *checks, trainer, evaluator, catch_up, gate, report, pusher]

@@ -2,26 +2,19 @@
 
 import os
 
-from intentrec.schemas.metrics import AT, Metrics
+from intentrec.components.output.folder import REPORT
+from intentrec.schemas.metrics import AT, Interval, Metrics, RewardEstimates
 
 _TIME = "%Y-%m-%d %H:%M UTC"
 
 
-def describe_round(metrics: Metrics, out: str) -> str:
+def round_as_text(metrics: Metrics, out: str) -> str:
     data, evaluation = metrics.data, metrics.evaluation
     newest = f"{data.newest_event:{_TIME}}"
     lines = [f"Used {data.rows_used:,} of {data.rows_read:,} rows, up to {newest}."]
     if metrics.start == "warm":
         lines[0] += f" Started warm, with {data.new_events:,} new events."
-    left_out = {
-        **{f"rejected, since {reason}": rows for reason, rows in data.rejected_because.items()},
-        "repeated a file or an event_id": data.rows_duplicate,
-        "dated after the log thins out, and waiting": data.rows_waiting,
-        "inside data.exclude": data.rows_excluded,
-        "left out, since their round was refused": data.rows_refused,
-        "past the limit of events for one user": data.rows_over_user_limit,
-    }
-    lines += [f"  {rows:,} {why}" for why, rows in left_out.items() if rows]
+    lines += [f"  {rows:,} {why}" for why, rows in data.left_out.items()]
     if data.rejected_in:
         lines.append(f"  The rejected rows are in {data.rejected_in}")
     if evaluation and evaluation.accuracy:
@@ -31,6 +24,8 @@ def describe_round(metrics: Metrics, out: str) -> str:
             f"  {name:<24}{row.ndcg:7.4f}{row.hit_rate:10.4f}{row.mrr:8.4f}{row.coverage:10.1%}"
             for name, row in evaluation.accuracy.items()
         ]
+    if evaluation and evaluation.reward.logged:
+        lines += ["", *_describe_reward(evaluation.reward, evaluation.reward.logged)]
     version = metrics.serving.version
     serving = "nothing yet" if version is None else os.path.join(out, "serving", str(version))
     lines += [
@@ -44,4 +39,20 @@ def describe_round(metrics: Metrics, out: str) -> str:
         f"Serving: {serving}",
         f"Figures: {os.path.join(out, 'metrics.json')}",
     ]
+    if metrics.model_id:
+        lines.append(f"Report:  {os.path.join(out, REPORT)}")
     return "\n".join(lines)
+
+
+def _describe_reward(reward: RewardEstimates, logged: Interval) -> list[str]:
+    def describe(found: Interval) -> str:
+        return f"{found.mean:.4g} ({found.low:.4g} to {found.high:.4g})"
+
+    return [
+        f"Return of one action, by SNIPS with {reward.propensities} propensities",
+        f"  {'the log itself':<24}{describe(logged)}",
+        *(
+            f"  {name:<24}{describe(found.snips) if found.snips else f'none: {found.why_none}'}"
+            for name, found in reward.rankers.items()
+        ),
+    ]

@@ -18,6 +18,7 @@ class Catalog:
     event_types: list[str]
     type_rewards: list[float]  # The mean reward of each event type.
     contexts: dict[str, list[str]]
+    has_logging_policy: bool  # As in `FolderRecord`.
     ticks: np.ndarray  # As in `Period`.
     fresh_since: int  # The time from which the Trainer was not given the events to learn.
 

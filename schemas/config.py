@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import json
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -24,7 +25,7 @@ from pydantic import (
 )
 
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import DEFAULT_CONTEXT, OPTIONAL_COLUMNS, REQUIRED_COLUMNS
+from intentrec.schemas.events import DEFAULT_CONTEXT, OPTIONAL_COLUMNS, REQUIRED_COLUMNS, SEARCH
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
@@ -51,6 +52,7 @@ class DataConfig(Section):
     time_unit: TimeUnit | None = None
     max_rejected_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     exclude: list[TimeRange] = []
+    searches: list[str] | None = None
 
 
 class SplitConfig(Section):
@@ -70,12 +72,31 @@ class BehaviourConfig(Section):
 
 class ModelConfig(Section):
     kind: Literal["intent"] = "intent"
-    intent: Literal["gaussian", "raw", "none"] = "gaussian"
+    intent: Literal["gaussian", "discrete", "raw", "none"] = "gaussian"
+    intents: Annotated[int, Field(ge=2, le=64)] = 4
     encoder: Literal["gru", "attention"] = "attention"
     width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64
     dropout: Share = 0.3
     elbo_weight: PositiveFloat = 0.1
     without: list[Literal["categories", "trends", "repeats", "neighbours"]] = []
+    correction: Literal["auto", "none", "standard", "top_k"] = "auto"
+    slate_size: Annotated[int, Field(ge=1, le=1_000)] = 16
+    weight_cap: Annotated[float, Field(ge=1)] = math.exp(3)
+
+    def settled(self, has_logging_policy: bool) -> "ModelConfig":
+        """With `auto` resolved."""
+        if self.correction != "auto":
+            return self
+        return self.model_copy(update={"correction": "top_k" if has_logging_policy else "none"})
+
+    @property
+    def corrects(self) -> bool:
+        """Of settings that are settled."""
+        return self.correction in ("standard", "top_k")
+
+
+class TopicsConfig(Section):
+    clusters: Annotated[int, Field(ge=1, le=10_000)] | None = None
 
 
 class TrainingConfig(Section):
@@ -90,10 +111,16 @@ class ServingConfig(Section):
     k: Annotated[int, Field(ge=1, le=10_000)] = 100
     unseen_share: Share = 0.1
     max_idle_days: PositiveFloat = 90
+    index: Literal["auto", "exact", "approximate"] = "auto"
+    recall: Annotated[float, Field(gt=0, lt=1)] = 0.95
 
 
 class GateConfig(Section):
     enabled: bool = True
+
+
+class ReportConfig(Section):
+    examples: Annotated[int, Field(ge=0, le=100)] = 0
 
 
 class OutputConfig(Section):
@@ -110,10 +137,12 @@ class Config(Section):
     data: DataConfig = DataConfig()
     split: SplitConfig = SplitConfig()
     behaviour: BehaviourConfig = BehaviourConfig()
+    topics: TopicsConfig = TopicsConfig()
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     serving: ServingConfig = ServingConfig()
     gate: GateConfig = GateConfig()
+    report: ReportConfig = ReportConfig()
     output: OutputConfig = OutputConfig()
 
     @property
@@ -129,10 +158,19 @@ class Config(Section):
         names = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *self.context)
         return {name: self.columns.get(name, name) for name in names}
 
+    def settled(self, has_logging_policy: bool) -> "Config":
+        return self.model_copy(update={"model": self.model.settled(has_logging_policy)})
+
+    @property
+    def searches(self) -> set[str]:
+        """The event types that are searches, in lower case."""
+        names = [SEARCH] if self.data.searches is None else self.data.searches
+        return {name.casefold() for name in names}
+
     @property
     def digest(self) -> str:
         """Differs between settings that could give another verdict on the same events."""
-        return digest_of(self.model_dump(mode="json", exclude={"logs", "output"}))
+        return digest_of(self.model_dump(mode="json", exclude={"logs", "report", "output"}))
 
     @model_validator(mode="after")
     def _check_ranges(self) -> "Config":

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
 OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "event_id")
 DEFAULT_CONTEXT = "device"
-IMPRESSION = "impression"
+IMPRESSION, SEARCH = "impression", "search"
 CATEGORY_SEPARATOR = "|"
 
 MINUTE_MS = 60_000
@@ -83,9 +83,8 @@ class LogSummary(BaseModel):
 
     buckets: int
     context: list[str]
-    rewards: dict[
-        str, float
-    ]  # For every event type, for the rows that have no reward of their own.
+    rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
+    has_logging_policy: bool  # As in `FolderRecord`.
     contents: str  # A digest of the files' contents, and of the settings that read them.
     files: int
     files_parsed: int

@@ -2,7 +2,8 @@
 
 A *moment* is a user's events at one timestamp. An example lists events, oldest first: the
 stretch, after up to `behaviour.history` earlier events. It also lists the stretch's moments that
-have an action, and those actions. It holds no user id.
+have an action, and those actions. Without a correction, those that return nothing are left out. It
+holds no user id.
 """
 
 from collections.abc import Sequence
@@ -19,11 +20,15 @@ ITEM_IDS = "item_ids"
 EVENT_TYPES = "event_types"
 TIMESTAMPS = "timestamps"
 RETURNS = "returns"  # 0 for an event that is only history here.
-# Per moment with a positive return, like the context columns. x and y are flattened.
+PROPENSITIES = "propensities"  # β of an action, or 0 if it is not known. Else NO_ACTION.
+NO_ACTION = -1
+# Per moment with an action, like the context columns. x and y are flattened.
 MOMENT_TIMES = "moment_times"
 X = "x"
 Y = "y"
 Y_KNOWN = "y_known"
+# 1 if the user consumed one for the first time, 0 if again, and -1 for neither.
+NEW_ITEM, NEW_TOPIC = "new_item", "new_topic"
 # Per example, so that batches can be formed without parsing the rest.
 LENGTH = "length"
 MOMENTS = "moments"
@@ -58,6 +63,9 @@ def example_schema(context: Sequence[str]) -> schema_pb2.Schema:
         finite = {"min": 0, "disallow_nan": True, "disallow_inf": True}
         add(name, schema_pb2.FLOAT, float_domain=finite)
     add(Y_KNOWN, schema_pb2.INT, int_domain={"min": 0, "max": 1})
+    add(PROPENSITIES, schema_pb2.FLOAT, float_domain={"min": NO_ACTION, "max": 1})
+    for name in (NEW_ITEM, NEW_TOPIC):
+        add(name, schema_pb2.INT, int_domain={"min": -1, "max": 1})
     for name in (LENGTH, MOMENTS):
         add(name, schema_pb2.INT, int_domain={"min": 1})
     return schema

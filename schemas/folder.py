@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import LogSummary
+from intentrec.schemas.signatures import intent_outputs
 
 FORMAT = 1
 
@@ -16,12 +18,27 @@ class FolderRecord(BaseModel):
     format: int = FORMAT
     context: list[str]
     k: int
+    intent_outputs: dict[str, int] | None = None  # With their widths.
+    # Whether its first log recorded what a recommender showed, which settles the correction.
+    has_logging_policy: bool = False
+
+    @classmethod
+    def of(cls, config: Config, summary: LogSummary) -> "FolderRecord":
+        return cls(
+            context=summary.context,
+            k=config.serving.k,
+            intent_outputs=intent_outputs(config.model),
+            has_logging_policy=summary.has_logging_policy,
+        )
 
     def constrain(self, config: Config) -> Config:
         """The settings with which a round keeps the signatures as they are."""
         wanted: dict[str, tuple[object, object]] = {"serving.k": (config.serving.k, self.k)}
         if config.data.context is not None:
             wanted["data.context"] = (sorted(config.context), sorted(self.context))
+        if self.intent_outputs is not None:
+            outputs = (intent_outputs(config.model), self.intent_outputs)
+            wanted["with this model.intent, the intent signature"] = outputs
         for name, (asked, fixed) in wanted.items():
             if asked != fixed:
                 raise InputError(
@@ -73,4 +90,4 @@ class Start(BaseModel):
     export: str | None = None
     state: str | None = None
     incumbent: ModelRecord | None = None
-    recent_ndcg: list[float] = []  # The incumbent's, unless other rewards make them meaningless.
+    recent_ndcg: list[float] = []  # The incumbent's, unless other settings make them meaningless.

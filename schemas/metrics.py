@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from intentrec.schemas.events import RefusedEvents
 
 AT = 10  # The length of the list that is scored.
+MODEL, INCUMBENT, SAMPLED = "model", "incumbent", "model_sampled"
 
 
 class Accuracy(BaseModel):
@@ -19,22 +20,62 @@ class Accuracy(BaseModel):
     coverage: float  # The share of the catalogue that is recommended to anyone.
 
 
+class Interval(BaseModel):
+    """An estimate, with 95% confidence."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class RewardEstimate(BaseModel):
+    """The return of one action that a ranker would take. There is none where `why_none` says so."""
+
+    effective_sample_size: float
+    coverage: float  # The mean of π/β: how much of the ranker's choices the log could have held.
+    ips: Interval | None = None
+    snips: Interval | None = None
+    doubly_robust: Interval | None = None
+    why_none: str | None = None
+
+
+class RewardEstimates(BaseModel):
+    actions: int = 0
+    propensities: Literal["logged", "estimated"] | None = None
+    logged: Interval | None = None  # What the log's own actions returned.
+    rankers: dict[str, RewardEstimate] = {}
+    why_none: str | None = None
+
+
+class Slice(BaseModel):
+    name: str
+    actions: int
+    ndcg: dict[str, float]  # By ranker.
+
+
 class Evaluation(BaseModel):
     users: int
     requests: int
     is_finite: bool
     accuracy: dict[str, Accuracy]  # Under "model" and each rival's name. Empty with no requests.
+    slices: list[Slice] = []
+    reward: RewardEstimates = RewardEstimates()
 
 
-class Difference(BaseModel):
-    """The model's NDCG minus a rival's, paired by user, with a 95% interval."""
+class Difference(Interval):
+    """The model's NDCG minus a rival's, paired by user."""
 
     users: int
     ndcg: float
     rival_ndcg: float
-    mean: float
-    low: float
-    high: float
+
+
+class RewardDifference(Interval):
+    """Likewise for the self-normalised estimates of their returns."""
+
+    users: int
+    reward: float
+    rival_reward: float
 
 
 class GateResult(BaseModel):
@@ -42,12 +83,35 @@ class GateResult(BaseModel):
     reason: str
     evaluation: Evaluation
     against: dict[str, Difference]
+    reward_against: dict[str, RewardDifference] = {}
     recent_ndcg: list[float]  # What later rounds are held to, if this model ships.
     drift: list[str]
 
 
+class IntentProfile(BaseModel):
+    """A discrete intent. The behaviours are means of the columns of x and y, as plain counts."""
+
+    share: float
+    past: dict[str, float]
+    future: dict[str, float]
+
+
+class IndexSummary(BaseModel):
+    items: int
+    partitions: int = 0  # An exact index has none.
+    scanned: int  # Items, for each request.
+    recall: float = 1
+
+
+class Curves(BaseModel):
+    """Each figure of a Trainer, as pairs of a step and a value."""
+
+    points: dict[str, list[tuple[int, float]]] = {}
+
+
 class TrainingSummary(BaseModel):
     model_id: str
+    correction: str = "none"
     is_warm: bool
     batch_size: int
     steps: int
@@ -55,6 +119,9 @@ class TrainingSummary(BaseModel):
     seconds: float
     stopped_by: str
     kl: float | None  # In nats. Near 0, z tells the policy nothing.
+    surprise: dict[str, float] = {}  # The KL term over the last steps, by kind of moment.
+    intents: list[IntentProfile] = []
+    index: IndexSummary | None = None
 
 
 class DataMetrics(BaseModel):
@@ -77,6 +144,19 @@ class DataMetrics(BaseModel):
     contents: str  # As in `LogSummary`.
     cutoff: datetime
     newest_event: datetime
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The rows that were not used, by reason, in words."""
+        counts = {
+            **{f"rejected, since {why}": rows for why, rows in self.rejected_because.items()},
+            "repeated a file or an event_id": self.rows_duplicate,
+            "dated after the log thins out, and waiting": self.rows_waiting,
+            "inside data.exclude": self.rows_excluded,
+            "left out, since their round was refused": self.rows_refused,
+            "past the limit of events for one user": self.rows_over_user_limit,
+        }
+        return {why: rows for why, rows in counts.items() if rows}
 
 
 class Serving(BaseModel):

@@ -5,7 +5,7 @@ import intentrec.models  # noqa: F401  Chooses Keras 2 before anything imports T
 from intentrec.models.recency import recency_weights
 from intentrec.models.training import Training
 from intentrec.pipeline.simulator import simulate
-from tests.support import prepare
+from tests.support import prepare, recommender_of, signatures_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -23,3 +23,8 @@ def trained(shop):
     training = Training(catalog, shop.config, shop.paths(), recency_weights(catalog))
     training.run(150, seconds=600, logs=str(shop.folder / "logs"))
     return training
+
+
+@pytest.fixture(scope="session")
+def serve(shop, trained, tmp_path_factory):
+    return signatures_of(recommender_of(trained, shop), tmp_path_factory.mktemp("export"))

@@ -14,9 +14,11 @@ from intentrec.components.event_table import Bucket
 from intentrec.components.ingest import ingest
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.split import split
+from intentrec.components.topics import find_topics
 from intentrec.components.workers import Workers
+from intentrec.models.serving.recommender import Recommender
 from intentrec.pipeline.local import BEAM_ARGS
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, ServingConfig
 from intentrec.schemas.folder import Start
 from intentrec.schemas.split import SplitPlan
 
@@ -78,14 +80,34 @@ def prepare(log, folder, **settings):
 def run_data_steps(config, folder, out, start, log=None):
     events, beam = str(folder / "events"), workers(folder)
     ingest(config, out, start, beam, events)
-    plan = split(events, config.split, start.warm)
+    plan = split(events, config, start.warm)
     catalogs = (str(folder / "at_cutoff"), str(folder / "at_end"))
     build_catalogs(events, plan, beam, *catalogs)
+    topics = find_topics(read_catalog(catalogs[0]), config.topics)
     outputs = Outputs(
         *(str(folder / name) for name in ("examples", "fresh", "sample", "test", "gate"))
     )
-    write_behaviour(events, plan, catalogs, config.behaviour, beam, outputs)
+    write_behaviour(events, plan, catalogs, topics, config, beam, outputs)
     return Prepared(folder, config, plan, log)
+
+
+def recommender_of(training, prepared, catalog=None, **serving):
+    config = prepared.config.model_copy(update={"serving": ServingConfig(**serving)})
+    parts = training.policy, training.batches.trends, catalog or prepared.catalog()
+    return Recommender(*parts, config, "round-1", training.queries)
+
+
+def signatures_of(recommender, folder):
+    """Saves and reloads it. Returns a function of a request and a signature's name."""
+    recommender.export(str(folder))
+    loaded = tf.saved_model.load(str(folder))
+
+    def call(inputs, name="serving_default"):
+        signature = loaded.signatures[name]
+        reply = signature(**{key: inputs[key] for key in signature.structured_input_signature[1]})
+        return {key: values.numpy() for key, values in reply.items()}
+
+    return call
 
 
 def request(histories, time, width=None, device="phone", user="someone"):

@@ -1,6 +1,7 @@
 """Settles what each type of event earns."""
 
 import json
+from collections.abc import Collection
 
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import MAX_EVENT_TYPES, is_impression
@@ -11,6 +12,14 @@ def check_type_count(count: int) -> None:
         raise InputError(
             f"the log has more than {MAX_EVENT_TYPES} event types. "
             "Check that columns.event_type names the right column."
+        )
+
+
+def check_types_exist(setting: str, names: Collection[str], types: Collection[str]) -> None:
+    present = {name.casefold() for name in types}
+    if unknown := sorted(name for name in names if name.casefold() not in present):
+        raise InputError(
+            f"{setting} names {unknown}, but the log's event types are {sorted(types)}"
         )
 
 
@@ -28,12 +37,7 @@ def settle_rewards(
     if not any(rows_with_item.values()):
         raise InputError("no row of the log has an item_id")
     if rewards is not None:
-        present = {name.casefold() for name in rows_with_item}
-        unknown = sorted(name for name in rewards if name.casefold() not in present)
-        if unknown:
-            raise InputError(
-                f"rewards names {unknown}, but the log's event types are {sorted(rows_with_item)}"
-            )
+        check_types_exist("rewards", rewards, rows_with_item)
         return {name: reward_of(name, rewards) for name in rows_with_item}
     if has_column:
         return {}

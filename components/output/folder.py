@@ -11,7 +11,7 @@ from intentrec.schemas.folder import FORMAT, FolderRecord, Hold, ModelRecord, Ve
 from intentrec.schemas.metrics import Serving
 
 MODEL_ID = "[0-9a-f]{32}"
-ASSETS = "assets.extra"
+ASSETS, REPORT = "assets.extra", "report.html"
 # Beside its ModelRecord, a published model's state has these.
 STATE = CHECKPOINT, LEDGER, STATISTICS = "checkpoint.npz", "ledger", "statistics"
 
@@ -29,13 +29,22 @@ class OutputFolder:
         return files.join(self.path, "metrics.json")
 
     @property
+    def report(self) -> str:
+        return files.join(self.path, REPORT)
+
+    @property
+    def comparison(self) -> str:
+        return files.join(self.path, "comparison.json")
+
+    @property
     def cache(self) -> str:
         return self.private("parsed")
 
     @property
     def own_paths(self) -> tuple[str, ...]:
         """What is no log, should the output folder lie inside the log's."""
-        return files.join(self.serving, ""), self.private(""), self.metrics, self._record
+        folders = files.join(self.serving, ""), self.private("")
+        return *folders, self.metrics, self.report, self.comparison, self._record
 
     @property
     def _record(self) -> str:

@@ -3,12 +3,11 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from intentrec.components.behaviour import read_cases
-from intentrec.models.serving import Recommender
+from intentrec.components.cases import read_cases
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas import features
 from intentrec.schemas.events import DAY_MS, MINUTE_MS, to_datetime
-from tests.support import START, actions_in, clicks_in, events_of, prepare, request
+from tests.support import START, actions_in, clicks_in, events_of, prepare, recommender_of, request
 
 
 def test_each_action_is_in_one_split_once(shop):
@@ -19,7 +18,7 @@ def test_each_action_is_in_one_split_once(shop):
     assert train + held_out == clicks_in(log[log.timestamp < cutoff])
     assert max(time for _, time in train) < min(time for _, time in held_out)
 
-    gate_users = read_cases(str(shop.folder / "gate"))["user_id"].to_pylist()
+    gate_users = read_cases(str(shop.folder / "gate")).rewarded["user_id"].to_pylist()
     withheld = log.user_id.isin(gate_users) & (log.timestamp >= cutoff)
     assert actions_in(shop.examples("fresh/Split-train")) == clicks_in(log[~withheld])
 
@@ -70,9 +69,7 @@ def test_y_is_masked_where_its_window_passes_the_cutoff(tmp_path):
 
 
 def test_x_from_beam_is_x_in_the_serving_graph(shop, trained):
-    recommender = Recommender(
-        trained.policy, trained.batches.trends, shop.catalog(), shop.config, "id"
-    )
+    recommender = recommender_of(trained, shop).observer
     asked = [(example, time) for example in shop.examples() for time in example["moment_times"]]
     histories = [events_of(example, before=time) for example, time in asked]
     _, events, now = recommender.read_history(request(histories, [time for _, time in asked]))
@@ -114,7 +111,7 @@ def test_a_case_has_strictly_earlier_history_and_no_outcome_of_its_own(tmp_path)
     prepared = prepare(
         pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp", "event_type"]), tmp_path
     )
-    cases = read_cases(str(prepared.folder / "test")).to_pylist()
+    cases = read_cases(str(prepared.folder / "test")).rewarded.to_pylist()
     assert len(cases) == 9
     for case in cases:
         day, rest = divmod(case["request_time"] - START, DAY_MS)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from intentrec.components import shuffle
-from intentrec.components.behaviour import read_cases
+from intentrec.components.cases import read_cases
 from intentrec.pipeline.simulator import simulate
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
 from intentrec.schemas.events import DAY_MS
@@ -44,7 +44,7 @@ def test_counts_and_neighbours_match_the_log(spread_out):
 
 def test_the_end_counts_everything_but_the_gates_sample(spread_out):
     log, cutoff = spread_out.log, spread_out.plan.before_cutoff.stop
-    gate_users = read_cases(str(spread_out.folder / "gate"))["user_id"].to_pylist()
+    gate_users = read_cases(str(spread_out.folder / "gate")).rewarded["user_id"].to_pylist()
     withheld = log.user_id.isin(gate_users) & (log.timestamp >= cutoff)
     assert withheld.any()
     assert spread_out.catalog("at_end").count_events.sum() == (log[~withheld].item_id != "").sum()

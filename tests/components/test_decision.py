@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from intentrec.components.accuracy import Scored
 from intentrec.components.decision import Evidence, decide
-from intentrec.components.evaluator import Scored
+from intentrec.components.evaluator import Findings
+from intentrec.components.reward_estimates import Estimated, summarise
 from intentrec.schemas.config import GateConfig
 from intentrec.schemas.metrics import Evaluation
 
@@ -22,7 +24,21 @@ def scored(model, popular=0.05, users=400, is_finite=True, fair_users=400, **riv
         {"user": user, "request": user, "reward": 1.0, "is_fair": user < fair_users}
     )
     evaluation = Evaluation(users=users, requests=users, is_finite=is_finite, accuracy={})
-    return Scored(evaluation, chosen, gains.astype(float))
+    return Findings(evaluation, Scored(chosen, gains.astype(float)), None)
+
+
+def corrected(model, incumbent=0, popular=0, actions=4000, ndcg=0.01, **evidence):
+    """A uniform log of three items, with click rates that rise. Each ranker picks one of them."""
+    random = np.random.default_rng(0)
+    item = random.integers(3, size=actions)
+    picks = {"model": model, "model_sampled": model, "incumbent": incumbent, "popular": popular}
+    chances = pd.DataFrame({name: 1.0 * (item == pick) for name, pick in picks.items()})
+    logged = pd.DataFrame(
+        {"user": np.arange(actions), "returns": 1.0 * (random.random(actions) < 0.1 * (item + 1))}
+    ).assign(propensity=1 / 3, predicted=0.0, usual=0.0, is_fair=True)
+    estimated, found = Estimated(logged, chances, 0 * chances, "logged"), scored(ndcg, 0.5)
+    found.evaluation.reward = summarise(estimated, ["model", "incumbent", "popular"])
+    return Evidence(Findings(found.evaluation, found.scored, estimated), True, **evidence)
 
 
 @pytest.mark.parametrize(
@@ -53,6 +69,14 @@ def scored(model, popular=0.05, users=400, is_finite=True, fair_users=400, **riv
         (Evidence(scored(0.2, incumbent=0.2), recent_ndcg=USUAL, refusals=2), True, "ties with"),
         # Twenty misses in a row are no surprise where hits are rare.
         (Evidence(scored(0, 0, users=20, incumbent=0), recent_ndcg=[0.04]), True, "ties with"),
+        # A corrected policy is judged by its reward, although its NDCG is far below popularity's.
+        (corrected(2), True, "beats the serving model: an estimated return of 0.29"),
+        (corrected(1, incumbent=2), False, "loses to the serving model"),
+        (corrected(0, popular=1), False, "loses to popularity"),
+        (corrected(0, incumbent=2, actions=60), True, "since the effective sample size is"),
+        # Its NDCG may collapse only if it clearly earns more than the log did.
+        (corrected(0, recent_ndcg=USUAL, refusals=9), False, "collapsed"),
+        (corrected(2, recent_ndcg=USUAL), True, "beats"),
     ],
 )
 def test_verdicts(evidence, passed, words):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intentrec.components import replay, shuffle, split
-from intentrec.components.behaviour import read_cases
+from intentrec.components.cases import read_cases
 from intentrec.components.ledger import hash_events, standing_of
 from intentrec.components.verdicts import quick_verdict
 from intentrec.pipeline.simulator import START_MS, simulate
@@ -123,7 +123,7 @@ def test_a_warm_round_learns_what_is_new_and_tests_on_what_nobody_has_learned(si
     data, events = site.begin().data, site.events()
     cutoff, tail = data.plan.cutoff, NEW[NEW.timestamp >= data.plan.cutoff]
     withheld = events[events.standing == Standing.WITHHELD]
-    gate = read_cases(str(data.folder / "gate")).to_pandas()
+    gate = read_cases(str(data.folder / "gate")).rewarded.to_pandas()
     assert gate.request_time.min() >= cutoff > OLD.timestamp.max()
     assert all(np.concatenate(gate.is_fair))
 
@@ -141,7 +141,7 @@ def test_slightly_late_events_are_tested_on_without_hiding_what_was_learned(site
     late = days(OLD, 7, 9).assign(user_id=lambda rows: "late-" + rows.user_id)
     site.write("late", late)
     data = site.begin().data
-    users = read_cases(str(data.folder / "test"))["user_id"].to_pylist()
+    users = read_cases(str(data.folder / "test")).rewarded["user_id"].to_pylist()
     assert {user.partition("-")[0] for user in users} == {"late"}
     known = pd.concat([OLD, late[late.timestamp < data.plan.cutoff]])
     assert data.catalog().count_events.sum() == clicks_in(known).total()
@@ -155,7 +155,7 @@ def test_events_from_long_ago_are_learned_and_the_last_gates_sample_is_the_test(
     site.write("late", late)
     data, events = site.begin().data, site.events()
     withheld = events[events.standing == Standing.WITHHELD]
-    gate = read_cases(str(data.folder / "gate")).to_pandas()
+    gate = read_cases(str(data.folder / "gate")).rewarded.to_pandas()
     assert sorted(gate.request_time) == sorted(withheld.timestamp[withheld.reward > 0]) != []
     learned = actions_in(data.examples() + data.examples("fresh/Split-train"))
     assert clicks_in(late) <= learned
@@ -185,9 +185,9 @@ def test_a_revised_event_is_learned_again_but_is_no_test(site):
     revised = site.events().query(f"standing == {Standing.REVISED:d}")
     assert clicks_in(revised) <= actions_in(data.examples())
     assert 0 < len(revised) == data.plan.new_events - site.summary.rows_new
-    assert not set(read_cases(str(data.folder / "test"))["request_time"].to_pylist()) & set(
-        revised.timestamp
-    )
+    assert not set(
+        read_cases(str(data.folder / "test")).rewarded["request_time"].to_pylist()
+    ) & set(revised.timestamp)
 
 
 def test_refused_events_stay_out_until_they_change(site):
@@ -254,7 +254,7 @@ def test_only_some_settings_rule_out_a_warm_start(site, settings, reason):
 
 def test_a_cold_round_compares_with_the_incumbent_only_on_what_is_new(site):
     site.write("new", days(LOG, 9, 9.5))
-    cases = read_cases(str(site.begin(cold=True).data.folder / "test")).to_pandas()
+    cases = read_cases(str(site.begin(cold=True).data.folder / "test")).rewarded.to_pandas()
     is_fair = cases.is_fair.map(all)
     assert is_fair.nunique() == 2
     assert (is_fair == (cases.request_time > OLD.timestamp.max())).all()

@@ -5,7 +5,7 @@ import pytest
 from intentrec.components.event_table import Bucket
 from intentrec.components.log_end import find_end
 from intentrec.components.split import split
-from intentrec.schemas.config import SplitConfig
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import DAY_MS, HOUR_MS
 from tests.support import START, ingested
@@ -18,7 +18,7 @@ def plan_for(times, folder, **settings):
         {"user_id": np.arange(len(times)) % 500, "item_id": "a", "timestamp": times}
     ).to_csv(folder / "log.csv")
     ingested(folder / "log.csv", folder / "events")
-    return split(str(folder / "events"), SplitConfig(**settings))
+    return split(str(folder / "events"), Config(logs="", split=settings))
 
 
 def test_a_trickle_of_events_dated_ahead_waits(tmp_path):

@@ -4,16 +4,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.models.intent import (
-    INTENT_WIDTH,
-    LOG_VARIANCE_RANGE,
-    Gaussian,
-    LatentIntent,
-    elbo,
-    kl_divergence,
-    soft_clip,
-)
+from benchmarks.experiments import errors_on_y
+from intentrec.models.distributions import LOG_VARIANCE_RANGE, Categorical, Gaussian, soft_clip
+from intentrec.models.intent import LatentIntent, elbo
+from intentrec.models.surprise import KINDS, MomentKinds
+from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.features import x_names, y_names
+from intentrec.schemas.signatures import INTENT_WIDTH
 
 
 def gaussian(mean, variance):
@@ -28,8 +25,8 @@ KL = 3.5 - math.log(2) / 2
 
 
 def test_kl_worked_out_by_hand():
-    assert kl_divergence(Q, P).numpy() == pytest.approx([KL])
-    assert kl_divergence(Q, Q).numpy() == pytest.approx([0])
+    assert Q.kl_divergence(P).numpy() == pytest.approx([KL])
+    assert Q.kl_divergence(Q).numpy() == pytest.approx([0])
 
 
 def test_elbo_worked_out_by_hand():
@@ -52,13 +49,62 @@ def test_log_variances_are_clipped_softly():
 
 def test_prior_and_posterior_start_near_the_standard_normal(shop):
     catalog = shop.catalog()
-    intent = LatentIntent(catalog)
+    intent = LatentIntent(catalog, ModelConfig())
     x, y = (tf.fill([3, len(names(catalog.event_types))], 2.0) for names in (x_names, y_names))
     context = (tf.ones([3, 4]), tf.ones([3, 1], tf.int32))
     standard = Gaussian(tf.zeros([3, INTENT_WIDTH]), tf.zeros([3, INTENT_WIDTH]))
     for found in (intent.prior(x, *context), intent.encoder(tf.concat([x, y], 1), *context)):
-        assert max(kl_divergence(found, standard)) < 0.02
+        assert max(found.kl_divergence(standard)) < 0.02
 
 
 def test_z_is_narrower_than_y_for_a_log_with_one_event_type():
     assert len(y_names(["click"])) > INTENT_WIDTH
+
+
+def test_a_discrete_sample_is_one_hot_as_often_as_it_should_be_and_has_a_gradient():
+    logits = tf.Variable(np.log([[0.7, 0.2, 0.1]]), dtype=tf.float32)
+    with tf.GradientTape() as tape:
+        noise, intents = (
+            tf.random.stateless_normal([20_000, 3], [0, 0]),
+            Categorical.from_outputs(logits),
+        )
+        drawn, relaxed = intents.sample(noise), intents.relaxed_sample(noise)
+        first = relaxed[:, 0]
+    np.testing.assert_equal(np.argmax(relaxed, 1), np.argmax(drawn, 1))
+    assert set(np.unique(drawn)) == {0, 1}
+    np.testing.assert_allclose(np.mean(drawn, 0), [0.7, 0.2, 0.1], atol=0.01)
+    assert np.sign(tape.gradient(first, logits)[0]).tolist() == [1, -1, -1]
+
+
+def test_the_discrete_kl_worked_out_by_hand():
+    q, p = (Categorical(tf.math.log([chances])) for chances in ([0.5, 0.5], [0.25, 0.75]))
+    assert q.kl_divergence(p).numpy() == pytest.approx([math.log(4 / 3) / 2])
+
+
+def test_moments_are_sorted_into_the_papers_kinds():
+    types = ["click", "Query"]
+    column = y_names(types).index("events:Query")
+    x, y = np.ones((3, len(x_names(types)))), np.ones((3, len(y_names(types))))
+    x[:, column], y[:, column] = [0, 2, 2], [0, 0, 1]
+    flags = tf.constant([1, 0, -1], tf.int64), tf.constant([0, -1, 1], tf.int64)
+
+    def kinds(searches):
+        found = MomentKinds(types, searches)(*flags, x, y).numpy()
+        return [[kind for kind, is_so in zip(KINDS, row, strict=True) if is_so] for row in found]
+
+    assert kinds({"query"}) == [
+        ["new item", "old topic", "search unchanged"],
+        ["old item", "search changed"],
+        ["new topic", "search unchanged"],
+    ]
+    assert kinds({"search"}) == [["new item", "old topic"], ["old item"], ["new topic"]]
+
+
+def test_the_module_predicts_held_out_y_better_than_any_guess_that_ignores_x(shop, trained):
+    records = list(tf.data.TFRecordDataset(shop.paths("examples/Split-eval")).as_numpy_iterator())
+    batch = trained.batches(records, tf.ones(len(records)), tf.constant([0.5, 0.5], tf.float64))
+    intent = LatentIntent(shop.catalog(), ModelConfig())
+    for _ in range(2):
+        intent.head_start([some.moments for some in trained.sample()], learning_rate=0.005)
+    own, blind = errors_on_y(intent, batch.moments)
+    assert own < blind

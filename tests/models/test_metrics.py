@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from intentrec.models.metrics import accuracy, paired_difference
+from intentrec.models.intervals import Ratio
+from intentrec.models.metrics import accuracy
 
 
 def test_accuracy_worked_out_by_hand():
@@ -20,8 +21,8 @@ def test_the_interval_is_a_paired_t_tests_and_counts_users_not_actions():
     gain, rival = np.random.default_rng(0).random((2, 30))
     expected = stats.ttest_rel(gain, rival).confidence_interval()
     for copies in (1, 5):
-        columns = (
+        own, other, *rest = (
             np.repeat(column, copies) for column in (gain, rival, np.ones(30), np.arange(30))
         )
-        found = paired_difference(*columns)
+        found = (Ratio.of(own, *rest) - Ratio.of(other, *rest)).interval()
         assert (found.low, found.high) == pytest.approx(tuple(expected))

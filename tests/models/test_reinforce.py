@@ -6,8 +6,8 @@ from intentrec.models import batches
 from intentrec.models.batches import BatchMaker
 from intentrec.models.negatives import NegativeSampler
 from intentrec.models.policy import Policy
-from intentrec.models.reinforce import Reinforce, reinforce_loss
-from intentrec.models.serving import Recommender
+from intentrec.models.reinforce import Reinforce
+from intentrec.models.serving.recommender import Recommender
 from intentrec.schemas.config import ModelConfig, ServingConfig
 from intentrec.schemas.split import TICKS
 from tests.support import events_of, request
@@ -46,7 +46,7 @@ def test_the_loss_is_l_rec_minus_lambda_elbo(trained, records):
     tf.random.set_seed(1)
     expected = parts.recommendation - trained.policy.settings.elbo_weight * parts.elbo
     assert float(model.compute_loss(batch)) == pytest.approx(float(expected))
-    assert parts.kl > 0.1
+    assert np.mean(parts.kl) > 0.1
 
 
 def test_an_unknown_y_is_not_read(trained, records):
@@ -63,19 +63,25 @@ def test_an_unknown_y_is_not_read(trained, records):
     assert values[0] == values[1] != values[2]
 
 
-def test_the_gradient_is_reinforces():
-    logits = tf.Variable([0.0, 0.0])
-    with tf.GradientTape() as tape:
-        loss = reinforce_loss(tf.nn.log_softmax(logits), tf.constant([3.0, 1.0]))
-    # −(3·(½, −½) + 1·(−½, ½)) / 4
-    np.testing.assert_allclose(tape.gradient(loss, logits), [-0.25, 0.25])
+def test_the_behaviour_head_and_the_policy_do_not_train_each_other(shop, records):
+    config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
+    batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
+    model = Reinforce(Policy(shop.catalog(), config))
+    with tf.GradientTape(persistent=True) as tape:
+        losses = model.losses_of(batch, training=True)
+    head = model.policy.behaviour_head.trainable_weights
+    others = [w for w in model.policy.trainable_weights if not any(w is own for own in head)]
+    assert any(gradient_size(losses.behaviour, tape, head))
+    assert not any(gradient_size(losses.behaviour, tape, others))
+    assert any(gradient_size(losses.recommendation, tape, others))
+    assert not any(gradient_size(losses.recommendation, tape, head))
 
 
 @pytest.mark.parametrize(
     "settings",
     [
         {"intent": "none", "encoder": "gru"},
-        {"intent": "raw", "encoder": "attention"},
+        {"intent": "raw", "encoder": "attention", "correction": "top_k"},
         {"intent": "none", "without": ["categories", "trends", "repeats", "neighbours"]},
     ],
 )
@@ -94,33 +100,33 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
     monkeypatch.setattr(
         batches, "_choose_snapshots", lambda tick, *_: (tf.constant([TICKS]), 0 * tick)
     )
-    maker = BatchMaker(catalog, np.ones(TICKS), np.ones(TICKS), config.model)
+    maker = BatchMaker(catalog, np.ones(TICKS), np.ones(TICKS), config)
     records = tf.data.TFRecordDataset(shop.paths()).as_numpy_iterator()
     short = [
         pair for pair in zip(records, shop.examples(), strict=True) if pair[1]["length"][0] <= 40
     ][:12]
     batch = batch_of(maker, [record for record, _ in short])
-    model = Reinforce(Policy(catalog, config.model))
+    model = Reinforce(Policy(catalog, config))
     model.compute_loss(batch)
     random = np.random.default_rng(0)
     for weight in model.policy.trainable_weights:
         weight.assign_add(random.normal(0, 0.05, weight.shape))
 
     asked = [(example, time) for _, example in short for time in example["moment_times"]]
-    reply = Recommender(model.policy, maker.trends, catalog, config, "id").serve(
-        request(
-            [events_of(example, before=time) for example, time in asked],
-            [time for _, time in asked],
-        )
-        | {"context_device": tf.constant([example["context_device"][0] for example, _ in asked])}
-    )
+    recommender = Recommender(model.policy, maker.trends, catalog, config, "id", None)
+    inputs = request(
+        [events_of(example, before=time) for example, time in asked], [time for _, time in asked]
+    ) | {"context_device": tf.constant([example["context_device"][0] for example, _ in asked])}
+    reply = recommender.serve(inputs)
     served = tf.nn.log_softmax(tf.where(reply["item_ids"] == "", -np.inf, reply["scores"]))
     chosen = tf.gather(["", *catalog.items], batch.actions.item)
-    np.testing.assert_allclose(
-        model.log_policy(batch, training=False)[0],
-        served[reply["item_ids"] == chosen[:, None]],
-        atol=2e-4,
-    )
+    log_policy, decision = model.log_policy(batch, training=False)
+    np.testing.assert_allclose(log_policy, served[reply["item_ids"] == chosen[:, None]], atol=2e-4)
+    found = recommender.log_probabilities(inputs | {"action_ids": tf.stack([chosen] * 2, 1)})
+    np.testing.assert_allclose(found["log_policy"][:, 0], log_policy, atol=2e-4)
+    if model.policy.behaviour_head:
+        estimated = model.logged(batch, decision).log_behaviour
+        np.testing.assert_allclose(found["log_behaviour"][:, 0], estimated, atol=2e-4)
 
 
 def test_negatives_turn_up_as_often_as_their_correction_says():

@@ -5,17 +5,14 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.models.serving import Recommender
 from intentrec.models.training import Training
 from intentrec.pipeline.simulator import START_MS
-from intentrec.schemas.config import ServingConfig
 from intentrec.schemas.events import DAY_MS
 from intentrec.schemas.split import TICKS
-from tests.support import START, prepare, request
+from tests.support import START, prepare, recommender_of, request, signatures_of
 
 NOW = START_MS + 13 * DAY_MS
 ITEMS = st.sampled_from(["toys-1", "toys-2", "books-3", "music-9", "brand-new", "other-new", ""])
@@ -23,27 +20,6 @@ TIMES = st.sampled_from([1, NOW - 3 * DAY_MS, NOW - 600_000, NOW - 9000, NOW - 1
 HISTORIES = st.lists(
     st.tuples(ITEMS, st.sampled_from(["click", "search", "teleport"]), TIMES), max_size=12
 ).map(lambda events: sorted(events, key=lambda event: event[2]))
-
-
-def exported(training, prepared, folder):
-    Recommender(
-        training.policy, training.batches.trends, prepared.catalog(), prepared.config, "round-1"
-    ).export(str(folder))
-    loaded = tf.saved_model.load(str(folder))
-
-    def serve(inputs):
-        signature = loaded.signatures["serving_default"]
-        reply = signature(
-            **{name: inputs[name] for name in signature.structured_input_signature[1]}
-        )
-        return {name: value.numpy() for name, value in reply.items()}
-
-    return serve
-
-
-@pytest.fixture(scope="module")
-def serve(shop, trained, tmp_path_factory):
-    return exported(trained, shop, tmp_path_factory.mktemp("export"))
 
 
 def assert_same(reply, row, alone):
@@ -114,10 +90,7 @@ def test_the_history_cannot_crowd_out_everything_new(shop, trained):
     history = [(f"old-{n % 30}", "click", NOW - (300 - n) * 100_000) for n in range(300)]
     unseen = []
     for share in (0, 0.5):
-        config = shop.config.model_copy(update={"serving": ServingConfig(k=10, unseen_share=share)})
-        recommender = Recommender(
-            trained.policy, trained.batches.trends, shop.catalog(), config, "id"
-        )
+        recommender = recommender_of(trained, shop, k=10, unseen_share=share)
         found = recommender.serve(request([history], NOW))["item_ids"].numpy()[0]
         unseen.append(sum(not item.startswith(b"old") for item in found))
     assert unseen[0] < unseen[1] == 5
@@ -132,8 +105,7 @@ def test_an_item_that_has_aged_out_comes_only_from_the_history(shop, trained):
     asked = request([[("toys-2", "click", NOW - 1000)], [("toys-1", "click", NOW - 1000)]], NOW)
     found = []
     for days in (90, 1):
-        config = shop.config.model_copy(update={"serving": ServingConfig(max_idle_days=days)})
-        reply = Recommender(trained.policy, trained.batches.trends, idle, config, "id").serve(asked)
+        reply = recommender_of(trained, shop, idle, max_idle_days=days).serve(asked)
         found.append([b"toys-1" in row for row in reply["item_ids"].numpy().tolist()])
     assert found == [[True, True], [False, True]]
 
@@ -148,7 +120,7 @@ def test_a_tiny_log_of_three_columns(tmp_path):
     )
     training = Training(prepared.catalog(), prepared.config, prepared.paths(), np.ones(TICKS))
     training.run(3, 600, str(tmp_path / "logs"))
-    serve = exported(training, prepared, tmp_path / "export")
+    serve = signatures_of(recommender_of(training, prepared), tmp_path / "export")
     one, other = (
         serve(request([[("1", kind, START)]], START + DAY_MS)) for kind in ("", "purchase")
     )

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shutil
 import signal
 import sys
 import threading
@@ -13,14 +14,23 @@ from intentrec.pipeline import cli, local
 
 
 def _before(step, action):
-    run_steps = local.run_steps
+    """Takes the earlier steps' artifacts from an earlier round that got this far, to save time."""
+    run_steps, run = local.run_steps, local.LocalDagRunner.run_with_ir
 
     def watched(pipeline, root, seconds, on_step):
+        saved = Path(root).parents[3] / "before"
+        if (saved / step).exists():
+            shutil.copytree(saved / step, root, dirs_exist_ok=True)
+            local.LocalDagRunner.run_with_ir = lambda *_: None
+
         def started(name):
             on_step(name)
+            if os.path.exists(root) and not (saved / name).exists():
+                shutil.copytree(root, saved / name)
             if step in seconds:  # It was over before the fate could strike.
                 os.kill(os.getpid(), signal.SIGKILL)
             if name == step:
+                local.LocalDagRunner.run_with_ir = run
                 action(Path(root, step))
 
         run_steps(pipeline, root, seconds, started)

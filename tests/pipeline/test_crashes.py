@@ -65,7 +65,7 @@ def site(tmp_path_factory):
     return Served(tmp_path_factory.mktemp("crashes"))
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", STEPS[::-1])
 def test_a_round_is_killed(site, step):
     assert site.suffer(doomed.killed, step) == -signal.SIGKILL
     assert list(site.path.glob(f"_intentrec/rounds/2/{step}"))

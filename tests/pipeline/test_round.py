@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from intentrec.pipeline.cli import main
@@ -22,6 +24,7 @@ STEPS = [
     "Ingest",
     "Split",
     "Catalog",
+    "Topics",
     "Behaviour",
     "StatisticsGen",
     "ExampleValidator",
@@ -30,6 +33,7 @@ STEPS = [
     "Evaluator",
     "CatchUp",
     "Gate",
+    "Report",
     "Pusher",
 ]
 
@@ -136,7 +140,46 @@ def test_the_export_answers_in_a_process_without_our_code(demo):
     assert found["model_id"] == metrics["model_id"]
     assert not found["our_modules"]
     assert not found["uses_xla"]
-    assert not [op for op in found["ops"] if "PyFunc" in op or "Xla" in op or "Mkl" in op]
+    assert found["warmed_up"] == ["intent", "log_probabilities", "recommend", "serving_default"]
+    assert found["threads_agree"]
+    assert not found["foreign_ops"]
+
+
+def test_the_report_leads_with_the_verdict_needs_no_network_and_names_no_user(demo):
+    done, out, metrics = demo
+    page = (out / "report.html").read_text()
+    assert "intentrec-demo/report.html" in done.stdout
+    assert page.index("<h1>Published</h1>") < page.index(metrics["reason"]) < page.index("<h2>")
+    assert "with version 1 serving" in page
+    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 3
+    assert "user-" not in page
+    assert "device: phone" in page
+    assert "no propensities" in page
+    assert len(metrics["training"]["CatchUp"]["surprise"]) == 6
+
+
+def test_recommend_answers_for_one_user_and_for_all(demo, tmp_path, capfd):
+    out, log = str(demo[1]), tmp_path / "log.csv"
+    events = simulate(users=30).replace({"user-7": "=1+1"})
+    events.drop(columns="device").to_csv(log)
+    arguments = ["recommend", out, str(log), "-k", "3", "--exclude-seen"]
+    assert main([*arguments, "-o", str(tmp_path / "all.parquet")]) == 0
+    found = pd.read_parquet(tmp_path / "all.parquet")
+    assert found.groupby("user_id")["rank"].agg(list).to_dict() == {
+        user: [1, 2, 3] for user in events.user_id
+    }
+    assert found.merge(events, on=["user_id", "item_id"]).empty
+    assert main([*arguments, "--user", "=1+1"]) == 0
+    shown = [line.split()[-1] for line in capfd.readouterr().out.splitlines()[1:]]
+    assert shown == found.item_id[found.user_id == "=1+1"].tolist()
+    assert main([*arguments, "-o", str(tmp_path / "all.csv")]) == 0
+    assert set(pd.read_csv(tmp_path / "all.csv").user_id) ^ set(found.user_id) == {"=1+1", "'=1+1"}
+    for wrong, cause in (
+        (["--user", "nobody"], "no user 'nobody'"),
+        (["-o", str(log)], "overwrite"),
+    ):
+        assert main([*arguments, *wrong]) == 2
+        assert cause in capfd.readouterr().err
 
 
 def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_path, capfd):
@@ -148,10 +191,11 @@ def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_
     metrics = json.loads((out / "metrics.json").read_text())
     assert (metrics["verdict"], metrics["serving"]["version"]) == ("refused", 1)
     assert [path.name for path in (out / "serving").iterdir()] == ["1"]
+    assert "<h1>Refused</h1>" in (out / "report.html").read_text()
 
     config = Config(
         logs=str(tmp_path / "log.csv"),
-        model={"intent": "raw", "encoder": "gru"},
+        model={"encoder": "gru"},
         training={"max_passes": 1},
     )
     published = run_round(config, out, cold=True)
@@ -164,6 +208,7 @@ def test_a_folders_signature_never_changes(demo, tmp_path, capfd):
     simulate(users=20).to_csv(log)
     for settings, cause in (
         (["--set", "serving.k=5"], "serving.k is 5, but this output folder serves 100"),
+        (["--set", "model.intent=discrete"], "the intent signature is {'probabilities': 4}, but"),
         (["--set", "data.context=[device, intent]"], "data.context is"),
     ):
         assert main(["run", str(log), "--out", str(out), *settings]) == 2

@@ -1,0 +1,95 @@
+"""What long-term returns and the intent module are worth: in the closed loop, and on real logs."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_score
+
+from benchmarks.cases import make_split
+from benchmarks.product import task_settings, training_on
+from intentrec.components.exported import Export
+from intentrec.models.intent import LatentIntent, Moments
+from intentrec.pipeline.closed_loop import run_loop, run_simulation, with_histories
+from intentrec.pipeline.compare import run_comparison
+from intentrec.pipeline.differences import paired_variants
+from intentrec.schemas.comparison import PerUser, load_variants
+from intentrec.schemas.config import load_config
+
+SEEDS, DAYS, USERS, DISCOUNT = 5, 2, 1_200, 0.95
+INTENTS = "model.intent=none,gaussian,discrete,raw"
+SEARCHES = "data.searches=[search for item, search for destination, search for poi]"
+_LONG_TERM = f"behaviour.discount={DISCOUNT}"
+
+
+def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
+    variants = load_variants("simulated", [_LONG_TERM], [INTENTS])
+    variants["immediate"] = load_config("simulated", ["behaviour.discount=0"])
+    *intents, immediate = run_simulation(variants, work, SEEDS, DAYS, USERS).variants
+    yield "intents", [variant.model_dump() for variant in intents]
+    by_seed = {
+        f"behaviour.discount={discount}": [
+            PerUser(figures={name: (f.by_seed[n], []) for name, f in variant.figures.items()})
+            for n in range(SEEDS)
+        ]
+        for discount, variant in ((0, immediate), (DISCOUNT, intents[1]))
+    }
+    yield "returns", [variant.model_dump() for variant in paired_variants(by_seed, True)]
+    yield "probe", probe(work / "probe")
+
+
+def probe(work: Path) -> dict[str, float]:
+    """Of a model that learned day 0: what its prior knows of the hidden intent, and of y."""
+    shutil.rmtree(work, ignore_errors=True)
+    config = load_config("simulated", [_LONG_TERM])
+    log = run_loop(config, str(work), 1, USERS)
+    slates = log[(log.day == 1) & (log.event_type == "impression")]
+    slates = slates.drop_duplicates(["user_id", "timestamp"])
+    is_first = ~(slates.groupby("user_id").timestamp.diff() < 3_600_000)
+    export, figures = Export(str(work / "out/serving/1")), {}
+    for name, some in (("any slate", slates), ("after a visit's first", slates[~is_first])):
+        requests = some.sample(frac=1, random_state=0).drop_duplicates("user_id")
+        prior = export.call("intent", with_histories(requests, log))
+        scores = cross_val_score(
+            LogisticRegression(C=100, max_iter=1000),
+            np.concatenate([prior["mean"], prior["stddev"]], 1),
+            requests.intent,
+            groups=requests.user_id,
+            cv=GroupKFold(5),
+        )
+        figures[f"probe's accuracy, {name}"] = scores.mean()
+        figures[f"commonest intent's share, {name}"] = requests.intent.value_counts(
+            normalize=True
+        ).max()
+
+    root = work / "out/_intentrec/rounds/1"
+    training = training_on(root, config)
+    training.checkpoint.restore(str(next(root.glob("Trainer/model/*/checkpoint.npz"))))
+    paths = sorted(map(str, root.glob("Behaviour/examples/*/Split-eval/*")))
+    records = list(tf.data.TFRecordDataset(paths).as_numpy_iterator())
+    moments = training.batches(
+        records, tf.ones(len(records)), tf.fill([2], np.float64(0.5))
+    ).moments
+    assert training.policy.intent
+    own, blind = errors_on_y(training.policy.intent, moments)
+    return figures | {"squared error on held-out y": own, "the least possible without x": blind}
+
+
+def errors_on_y(intent: LatentIntent, moments: Moments) -> tuple[float, float]:
+    """Of the mean of p(y|x), and of the best constant."""
+    prior, is_known = intent.prior(moments.x, moments.clock, moments.context), moments.y_known > 0
+    noise = tf.random.stateless_normal([100, *prior[0].shape], [0, 0])
+    guess = np.mean([intent.decoder(prior.sample(draw)).mean for draw in noise], 0)
+    y = moments.y[is_known].numpy()
+    return float(np.square(guess[is_known] - y).mean()), float(y.var(0).mean())
+
+
+def run_intents(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
+    for name, settings in (("trivago", [SEARCHES]), ("kuairand", ["model.correction=none"])):
+        split = make_split(name, data, work)
+        variants = load_variants(str(split.train_path), settings + task_settings(split), [INTENTS])
+        yield name, run_comparison(variants, work / name / "out", SEEDS).model_dump()["variants"]

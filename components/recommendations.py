@@ -1,0 +1,86 @@
+"""Recommendations for the users of a log, as a Beam job over the event table's buckets."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from intentrec.components import files
+from intentrec.components.event_table import Bucket, run_starts
+from intentrec.components.exported import Export
+from intentrec.components.stretches import lists, ranges
+from intentrec.schemas.events import context_field
+from intentrec.schemas.signatures import MAX_WIDTHS, ExportCard
+
+SCHEMA = pa.schema(
+    {
+        "user_id": pa.string(),
+        "rank": pa.int32(),
+        "item_id": pa.string(),
+        "score": pa.float32(),
+        "model_id": pa.string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class RecommendJob:
+    """Asks at the time `now`, with each user's events and the context of their newest."""
+
+    export: str
+    card: ExportCard
+    events: str
+    now: int
+    k: int
+    exclude_seen: bool
+    user: str | None  # Or all of them.
+    folder: str
+
+    def write_bucket(self, number: int) -> str | None:
+        """Returns the path of a table in SCHEMA, or None if the bucket has nobody to ask for."""
+        bucket = Bucket.read(self.events, number)
+        if self.user is not None:
+            bucket = bucket.where(bucket.indices_in("user_id", pa.array([self.user])) > 0)
+        if not len(bucket):
+            return None
+        requests, path = self._requests(bucket), files.join(self.folder, f"{number:05d}.arrow")
+        reply = _load(self.export, self.card.model_id).call("recommend", requests)
+        row, place = np.nonzero(reply["item_ids"] != b"")
+        columns = (
+            requests["user_id"].take(row),
+            place + 1,
+            reply["item_ids"][row, place],
+            reply["scores"][row, place],
+            pa.repeat(self.card.model_id, len(row)),
+        )
+        files.write_table(path, pa.table(list(columns), schema=SCHEMA))
+        return path
+
+    def _requests(self, bucket: Bucket) -> pa.Table:
+        first = np.flatnonzero(run_starts(bucket.user))
+        stop = np.append(first[1:], len(bucket))
+        most = MAX_WIDTHS["item_ids"] if self.exclude_seen else self.card.history_events
+        past, offsets = ranges(np.maximum(first, stop - most), stop)
+        same: dict[str, object] = {
+            "request_time": self.now,
+            "k": self.k,
+            "exclude_seen": self.exclude_seen,
+        }
+        same |= {"explore": 0, "seed": 0, "exclude_ids": [""], "categories": [""]}
+        return pa.table(
+            {
+                "user_id": bucket.text("user_id", first),
+                "item_ids": lists(offsets, bucket.text("item_id", past)),
+                "event_types": lists(offsets, bucket.text("event_type", past)),
+                "timestamps": lists(offsets, bucket.time[past]),
+                **{f: bucket.text(f, stop - 1) for f in map(context_field, self.card.context)},
+                **{name: pa.repeat(value, len(first)) for name, value in same.items()},
+            }
+        )
+
+
+@lru_cache(maxsize=1)
+def _load(export: str, model_id: str) -> Export:
+    """Once for all of a worker's buckets. A path can come to hold another model."""
+    return Export(export)

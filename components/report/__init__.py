@@ -1,0 +1,1 @@
+"""The round's report: one HTML page that works offline."""

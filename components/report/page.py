@@ -1,0 +1,50 @@
+"""Fills in the page's template. Jinja escapes all text, and the plots hold none of the log's."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import jinja2
+
+from intentrec.components.report.intents import describe_intent
+from intentrec.schemas.metrics import AT, Curves, Metrics
+
+_VERDICT = "<!-- verdict -->"  # Stands before and after it.
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("intentrec.components.report", ""),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+@dataclass(frozen=True)
+class Example:
+    user: str
+    history: list[tuple[datetime, str, str]]
+    recommended: list[str]
+    chosen: list[str]
+
+
+def render(metrics: Metrics, curves: list[Curves], examples: list[Example]) -> str:
+    """`curves` are the Trainer's and CatchUp's."""
+    from intentrec.components.report import plots  # Matplotlib takes half a second to import.
+
+    assert metrics.evaluation
+    intents = metrics.training["CatchUp"].intents
+    return _TEMPLATES.get_template("page.html").render(
+        metrics=metrics,
+        at=AT,
+        accuracy_plot=plots.accuracy(metrics.evaluation),
+        learning_plot=plots.learning(curves),
+        surprise_plot=plots.surprise(curves),
+        intents=[describe_intent(intent, intents) for intent in intents],
+        examples=examples,
+    )
+
+
+def with_verdict(page: str, metrics: Metrics) -> str:
+    """Only the Pusher knows whether a rollback held the round, and which version serves."""
+    before, _, after = page.split(_VERDICT)
+    verdict = _TEMPLATES.get_template("verdict.html").render(metrics=metrics)
+    return _VERDICT.join([before, verdict, after])

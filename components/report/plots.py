@@ -1,0 +1,83 @@
+"""The report's plots, each as a data URI, or None where there is nothing to draw."""
+
+import base64
+import io
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from intentrec.models.surprise import COMPARISONS
+from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Curves, Evaluation
+
+_BLUE, _ORANGE, _GREY = "#2563a8", "#d9822b", "#a3abb5"
+_LEARNING = {
+    "Policy: −log π, in nats": {"policy_loss": "training", "validation_loss": "validation"},
+    "Policy: estimated return": {"validation_return": "validation"},
+    "Behaviour head: loss": {"behaviour_loss": "training"},
+    "Intent module, in nats": {"elbo": "ELBO", "kl": "KL term"},
+}
+Panels = dict[str, dict[str, str]]  # Under each title, the label of each curve.
+
+
+def accuracy(evaluation: Evaluation) -> str | None:
+    if not evaluation.accuracy:
+        return None
+    figure, [axes] = _figure(1, height=2.1)
+    names = list(evaluation.accuracy)
+    colours = [{MODEL: _BLUE, INCUMBENT: _ORANGE}.get(name, _GREY) for name in names]
+    bars = axes.barh(names, [row.ndcg for row in evaluation.accuracy.values()], color=colours)
+    axes.bar_label(bars, fmt="%.3f", padding=3)
+    axes.invert_yaxis()
+    axes.set(xlabel=f"NDCG@{AT}", xlim=(0, None))
+    figure.subplots_adjust(left=0.16, top=0.97)
+    return _data_uri(figure)
+
+
+def learning(curves: list[Curves]) -> str | None:
+    return _over_steps(curves, _LEARNING)
+
+
+def surprise(curves: list[Curves]) -> str | None:
+    panels = {f"KL term, by {name}": {k: k for k in kinds} for name, kinds in COMPARISONS.items()}
+    return _over_steps(curves, panels)
+
+
+def _over_steps(curves: list[Curves], panels: Panels) -> str | None:
+    """CatchUp's steps follow the Trainer's, after a dotted line."""
+    first, second = (record.points for record in curves)
+    handover = max((points[-1][0] for points in first.values()), default=0)
+    joined = {
+        name: [*first.get(name, []), *((handover + s, value) for s, value in second.get(name, []))]
+        for name in first | second
+    }
+    panels = {title: labels for title, labels in panels.items() if labels.keys() & joined.keys()}
+    if not panels:
+        return None
+    figure, row = _figure(len(panels), height=2.7)
+    for axes, (title, labels) in zip(row, panels.items(), strict=True):
+        for (name, label), colour in zip(labels.items(), (_BLUE, _ORANGE), strict=False):
+            if name in joined:
+                axes.plot(*zip(*joined[name], strict=True), ".-", ms=3, color=colour, label=label)
+        axes.axvline(handover, color=_GREY, linestyle=":")
+        axes.set_title(title, fontsize=10)
+        axes.set_xlabel("training steps")
+        axes.legend(frameon=False, fontsize=9)
+    return _data_uri(figure)
+
+
+def _figure(panels: int, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(10, height))
+    figure.subplots_adjust(left=0.06, right=0.98, bottom=0.5 / height, top=0.89, wspace=0.25)
+    row = list(figure.subplots(1, panels, squeeze=False)[0])
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.locator_params(axis="x", nbins=5)
+    return figure, row
+
+
+def _data_uri(figure: Figure) -> str:
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "path"}):  # So that it needs no font.
+        figure.savefig(buffer, format="svg")
+    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"

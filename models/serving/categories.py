@@ -1,0 +1,70 @@
+"""The `categories` filter."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from scipy import sparse
+
+from intentrec.models.inputs import vocabulary
+from intentrec.models.tables import stored
+from intentrec.schemas.catalog import Catalog
+
+
+class Lists:
+    """A list of indices for each row of a sparse matrix."""
+
+    def __init__(self, matrix: sparse.csr_matrix) -> None:
+        self._starts = stored(matrix.indptr.astype(np.int32))
+        self._values = stored(matrix.indices.astype(np.int32))
+
+    def __call__(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The lists of `rows` [R] end to end, and the offsets [R + 1] between them."""
+        starts = tf.convert_to_tensor(self._starts)
+        offsets, places = tf.raw_ops.RaggedRange(
+            starts=tf.gather(starts, rows), limits=tf.gather(starts, rows + 1), deltas=1
+        )
+        return tf.gather(tf.convert_to_tensor(self._values), places), offsets
+
+
+class Wanted(NamedTuple):
+    category: tf.Tensor  # int32 [B, C]. One that is unknown has no items.
+    is_filtered: tf.Tensor  # bool [B]
+
+
+class Categories:
+    def __init__(self, catalog: Catalog, is_live: np.ndarray) -> None:
+        names = catalog.categories or [""]  # A table cannot be empty.
+        self.table, self._count = vocabulary(names), len(names) + 1
+        indices, starts = catalog.category_indices, catalog.category_starts
+        by_item = sparse.csr_matrix(
+            (np.ones(len(indices), bool), indices, starts), (len(is_live), self._count)
+        )
+        live = by_item.multiply(is_live[:, None]).T.tocsr()
+        live.eliminate_zeros()
+        self._of_item, self.items_of = Lists(by_item), Lists(live)
+
+    def wanted(self, names: tf.Tensor) -> Wanted:
+        names = tf.strings.strip(names)
+        return Wanted(self.table.lookup(names), tf.reduce_any(names != "", 1))
+
+    def allow(self, items: tf.Tensor, wanted: Wanted) -> tf.Tensor:
+        """bool [B, M]: which of a row's `items` pass its filter."""
+        rows = tf.shape(items)[0]
+        places = tf.range(rows)[:, None] * self._count + wanted.category
+        is_wanted = tf.math.unsorted_segment_sum(tf.ones_like(places), places, rows * self._count)
+        category, offsets = self._of_item(tf.reshape(items, [-1]))
+        owner = tf.cast(tf.ragged.row_splits_to_segment_ids(offsets), tf.int32)
+        hits = tf.gather(is_wanted, owner // tf.shape(items)[1] * self._count + category)
+        hits = tf.math.unsorted_segment_sum(hits, owner, tf.size(items))
+        return (tf.reshape(hits, tf.shape(items)) > 0) | ~wanted.is_filtered[:, None]
+
+    def mask(self, wanted: Wanted, items: int) -> tf.Tensor:
+        """bool [B, items]: `allow` for every live item."""
+        rows, width = tf.unstack(tf.shape(wanted.category, tf.int64))
+        item, offsets = self.items_of(tf.reshape(wanted.category, [-1]))
+        row = tf.ragged.row_splits_to_segment_ids(offsets) // width
+        hits = tf.math.unsorted_segment_sum(
+            tf.ones_like(item), row * items + tf.cast(item, tf.int64), rows * items
+        )
+        return (tf.reshape(hits, [-1, items]) > 0) | ~wanted.is_filtered[:, None]

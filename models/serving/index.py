@@ -1,0 +1,67 @@
+"""Finds the live items whose vectors have the largest products with a query.
+
+`search` takes `query` [B, D] and `counts` [B], and returns int32 [B, at most the largest count]. A
+row that has too few items to return is filled with others, which its filters must drop.
+"""
+
+import numpy as np
+import tensorflow as tf
+from scipy import sparse
+
+from intentrec.models.serving.categories import Categories, Lists, Wanted
+from intentrec.models.serving.partitions import Partitions
+from intentrec.models.serving.situation import EXCLUDED
+from intentrec.models.tables import stored
+
+_SCANNED_PER_RESULT = 8  # At least, so that a long list of exclusions keeps its recall.
+
+
+class ExactIndex:
+    def __init__(self, vectors: tf.Variable, is_live: np.ndarray, categories: Categories) -> None:
+        self._vectors, self._categories, self._size = vectors, categories, len(is_live)
+        self._is_live = stored(is_live)
+
+    def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
+        is_eligible = tf.convert_to_tensor(self._is_live)
+        if wanted is not None:
+            is_eligible &= self._categories.mask(wanted, self._size)
+        scores = tf.where(is_eligible, tf.matmul(query, self._vectors, transpose_b=True), EXCLUDED)
+        return tf.math.top_k(scores, tf.minimum(tf.reduce_max(counts), self._size)).indices
+
+
+class PartitionedIndex:
+    """Scores exactly the items of the most promising partitions, or those of a row's categories."""
+
+    def __init__(
+        self, vectors: tf.Variable, partitions: Partitions, categories: Categories
+    ) -> None:
+        self._vectors, self._categories, self._partitions = vectors, categories, partitions
+        self._members = Lists(
+            sparse.csr_matrix((partitions.item, (partitions.of_item, partitions.item)))
+        )
+
+    def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
+        order, scanned_before = self._partitions.rank(query)
+        budget = tf.maximum(self._partitions.scanned, _SCANNED_PER_RESULT * counts)
+        probes = tf.reduce_sum(tf.cast(scanned_before < budget[:, None], tf.int32), 1)
+        vectors, width = tf.convert_to_tensor(self._vectors), tf.reduce_max(counts)
+
+        def search_row(row: tf.Tensor) -> tf.Tensor:
+            def nearby() -> tf.Tensor:
+                return self._members(order[row, : probes[row]])[0]
+
+            if wanted is None:
+                items = nearby()
+            else:
+                items = tf.cond(
+                    wanted.is_filtered[row],
+                    lambda: tf.unique(self._categories.items_of(wanted.category[row])[0]).y,
+                    nearby,
+                )
+            scores = tf.linalg.matvec(tf.gather(vectors, items), query[row])
+            found = tf.minimum(counts[row], tf.size(items))
+            best = tf.math.top_k(scores, found, sorted=False).indices
+            return tf.pad(tf.gather(items, best), [[0, width - found]])
+
+        # Row by row, since one row with a wide category would make every other as costly.
+        return tf.map_fn(search_row, tf.range(tf.size(counts)), parallel_iterations=4)

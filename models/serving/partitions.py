@@ -1,0 +1,84 @@
+"""Cuts a catalogue into k-means partitions, and measures how much of it a request must scan."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from intentrec.models.clusters import k_means
+from intentrec.schemas.metrics import IndexSummary
+
+_RECALL_AT = 100
+_SPREAD = 2.5  # The best of a few hundred items lies about so many deviations above their mean.
+_FITTED_PER_PARTITION = 25
+_SCORED_CELLS = 30_000_000
+
+
+@dataclass
+class Partitions:
+    item: np.ndarray  # The live items.
+    of_item: np.ndarray
+    centres: np.ndarray
+    bonus: np.ndarray  # How far a partition's best item may lie above its centre.
+    scanned: int = 0
+    recall: float = 0
+
+    @classmethod
+    def fit(
+        cls, vectors: np.ndarray, is_live: np.ndarray, queries: np.ndarray, recall: float
+    ) -> "Partitions":
+        """Half of the `queries` shape the partitions, and the others are held out to measure."""
+        item = np.flatnonzero(is_live)
+        vectors, shaping, held_out = vectors[item], queries[::2], queries[1::2]
+        # In this space, the distance between two items is the typical gap between their scores.
+        variances, axes = np.linalg.eigh(shaping.T @ shaping / len(shaping))
+        points = vectors @ (axes * np.sqrt(variances.clip(0))).astype(np.float32)
+        count = math.ceil(2 * math.sqrt(len(item)))
+        of_item = k_means(points, count, points[_worth_fitting(vectors, shaping, count)])
+
+        def means(values: np.ndarray) -> np.ndarray:
+            return tf.math.unsorted_segment_mean(values, of_item, of_item.max() + 1).numpy()
+
+        spread = np.sqrt(means(np.square(points - means(points)[of_item]).sum(1)))
+        partitions = cls(item, of_item, means(vectors), _SPREAD * spread)
+        partitions._probe_until(recall, vectors, held_out)
+        return partitions
+
+    def rank(self, query: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B, P]: the partitions from best to worst, and how many items come before each."""
+        scores = tf.matmul(query, self.centres, transpose_b=True) + self.bonus
+        order = tf.math.top_k(scores, len(self.bonus)).indices
+        sizes = np.bincount(self.of_item).astype(np.int32)
+        return order, tf.cumsum(tf.gather(sizes, order), 1, exclusive=True)
+
+    def _probe_until(self, recall: float, vectors: np.ndarray, queries: np.ndarray) -> None:
+        order, scanned_before = (values.numpy() for values in self.rank(queries))
+        by_partition = np.take_along_axis(scanned_before, np.argsort(order), 1)
+        needed = np.take_along_axis(by_partition, self.of_item[_best(vectors, queries)], 1)
+        # A third fewer misses than are allowed, since live requests will differ from these.
+        self.scanned = int(np.quantile(needed, recall + (1 - recall) / 3, method="higher")) + 1
+        self.recall = float((needed < self.scanned).mean())
+
+    def summary(self) -> IndexSummary:
+        return IndexSummary(
+            items=len(self.item),
+            partitions=len(self.bonus),
+            scanned=self.scanned,
+            recall=self.recall,
+        )
+
+
+def _best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Each query's exact top items."""
+    table, k = tf.constant(vectors), min(_RECALL_AT, len(vectors))
+    parts = np.array_split(queries, math.ceil(len(queries) * len(vectors) / _SCORED_CELLS))
+    return np.concatenate(
+        [tf.math.top_k(tf.matmul(part, table, transpose_b=True), k).indices for part in parts]
+    )
+
+
+def _worth_fitting(vectors: np.ndarray, queries: np.ndarray, partitions: int) -> np.ndarray:
+    """A few items make most replies, and deserve finer partitions than the rest."""
+    stride = max(len(vectors) // (_FITTED_PER_PARTITION * partitions), 1)
+    return np.union1d(_best(vectors, queries), np.arange(0, len(vectors), stride))

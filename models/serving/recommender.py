@@ -1,0 +1,202 @@
+"""A trained policy, with the catalogue's counts folded into an index, and its signatures."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from intentrec.models.behaviour_head import BehaviourHead
+from intentrec.models.log_sums import log_add
+from intentrec.models.policy import Policy
+from intentrec.models.serving import replies
+from intentrec.models.serving.categories import Categories, Wanted
+from intentrec.models.serving.groups import Groups, is_among
+from intentrec.models.serving.index import ExactIndex, PartitionedIndex
+from intentrec.models.serving.partitions import Partitions
+from intentrec.models.serving.requests import (
+    ACTIONS,
+    CONTROLS,
+    Request,
+    Specs,
+    checked,
+    request_spec,
+)
+from intentrec.models.serving.situation import EXCLUDED, Observer, Situation
+from intentrec.models.tables import stored
+from intentrec.models.trends import Trends
+from intentrec.schemas.catalog import UNKNOWN, Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import DAY_MS
+from intentrec.schemas.metrics import IndexSummary
+from intentrec.schemas.split import TICKS
+
+LARGE_CATALOGUE = 100_000  # Live items, from which `auto` is the approximate index.
+
+
+class Recommender:
+    """`queries` gives typical query vectors, should the index need them."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        trends: Trends,
+        catalog: Catalog,
+        config: Config,
+        model_id: str,
+        queries: Callable[[], np.ndarray],
+    ) -> None:
+        self._settings, self._model_id = config.serving, model_id
+        self._names = stored(["", *catalog.items])
+        items = tf.range(len(catalog.items) + 1)
+        counts = trends.at(items, TICKS)
+
+        def vectors_of(head: Policy | BehaviourHead) -> tf.Variable:
+            return stored(tf.concat([head.items(items), head.trends(counts)], 1))
+
+        self.vectors = vectors_of(policy)
+        self._logged_vectors = policy.behaviour_head and vectors_of(policy.behaviour_head)
+        is_live = catalog.live_items(config.serving.max_idle_days * DAY_MS)
+        self._is_live, self._categories = stored(is_live), Categories(catalog, is_live)
+        self.index, self.index_summary = self._build_index(is_live, queries)
+
+        self.observer = Observer(policy, self.vectors, catalog, config)
+        self._spec = spec = request_spec(list(catalog.contexts))
+        # One function, so that the policy is traced and saved once for all the signatures.
+        self._observe = tf.function(self.observer, input_signature=[spec], autograph=False)
+        self.signatures: dict[str, tuple[Callable[[Request], Request], Specs]] = {
+            "serving_default": (self.serve, spec),
+            "recommend": (self.recommend, spec | CONTROLS),
+            "log_probabilities": (self.log_probabilities, spec | ACTIONS),
+        }
+        if policy.intent:
+            self.signatures["intent"] = (self.intent, spec)
+
+    def _build_index(
+        self, is_live: np.ndarray, queries: Callable[[], np.ndarray]
+    ) -> tuple[ExactIndex | PartitionedIndex, IndexSummary]:
+        size, kind = int(is_live.sum()), self._settings.index
+        if kind == "approximate" or (kind == "auto" and size >= LARGE_CATALOGUE):
+            vectors, typical = self.vectors.numpy(), queries()
+            if np.isfinite(vectors).all() and np.isfinite(typical).all():  # Or the Gate refuses it.
+                partitions = Partitions.fit(vectors, is_live, typical, self._settings.recall)
+                index = PartitionedIndex(self.vectors, partitions, self._categories)
+                return index, partitions.summary()
+        exact = ExactIndex(self.vectors, is_live, self._categories)
+        return exact, IndexSummary(items=size, scanned=size)
+
+    def export(self, folder: str) -> None:
+        def trace(answer: Callable[[Request], Request], specs: Specs) -> Any:
+            function = tf.function(lambda **inputs: answer(checked(inputs)), autograph=False)
+            return function.get_concrete_function(**specs)
+
+        signatures = {name: trace(*parts) for name, parts in self.signatures.items()}
+        # Saving the variables without their Keras layers spares tracing each layer several times.
+        module = tf.Module()
+        used = [signature.variables for signature in signatures.values()]
+        module.weights = list({w.ref(): w for weights in used for w in weights}.values())
+        module.tables = [*self.observer.reader.tables, self._categories.table]
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(module, folder, signatures, options)
+
+    def serve(self, request: Request) -> Request:
+        situation, k = self.situation(request), self._settings.k
+        unseen, unseen_logits = self._unseen(situation, k, None)
+        seen_logits = replies.leave_room(situation.seen_logits, unseen_logits, self._settings)
+        names, logits = replies.best(
+            self._ids(unseen, situation), tf.concat([unseen_logits, seen_logits], 1), k
+        )
+        scores = replies.falling_scores(logits, logits > EXCLUDED)
+        return self._stamped({"item_ids": names, "scores": scores}, situation)
+
+    def recommend(self, request: Request) -> Request:
+        situation, k, explore = self.situation(request), request["k"], request["explore"]
+        is_seen = request["exclude_seen"][:, None] & (request["timestamps"] > 0)
+        excluded = tf.concat(
+            [request["exclude_ids"], tf.where(is_seen, request["item_ids"], "")], 1
+        )
+        wanted = self._categories.wanted(request["categories"])
+        count = replies.pool_size(k, explore) + _count(excluded != "")
+        unseen, unseen_logits = self._unseen(situation, count, wanted)
+
+        names = self._ids(unseen, situation)
+        is_eligible = self._categories.allow(tf.concat([unseen, situation.seen], 1), wanted)
+        is_eligible &= ~is_among(names, excluded)
+        logits = tf.where(
+            is_eligible, tf.concat([unseen_logits, situation.seen_logits], 1), EXCLUDED
+        )
+        key = situation.key + " " + tf.strings.as_string(request["seed"])
+        return self._stamped(replies.fill_places(names, logits, k, explore, key), situation)
+
+    def intent(self, request: Request) -> Request:
+        situation = self.situation(request)
+        return self._stamped(situation.intent, situation)
+
+    def log_probabilities(self, request: Request) -> Request:
+        """log π of `action_ids`, over the whole catalogue, and log β or NaN."""
+        situation, ids = self.situation(request), request["action_ids"]
+        actions = self.observer.reader.items.lookup(ids)
+        is_live, rows = tf.convert_to_tensor(self._is_live), tf.shape(ids)[0]
+        places = tf.range(rows)[:, None] * tf.size(is_live) + situation.seen
+        is_seen = tf.math.unsorted_segment_sum(
+            tf.ones_like(places), places, rows * tf.size(is_live)
+        )
+        is_seen = tf.reshape(is_seen, [rows, -1]) > 0
+
+        logits = tf.matmul(situation.query, self.vectors, transpose_b=True)
+        logits = tf.where(is_live & ~is_seen, logits, EXCLUDED)
+        votes = tf.where(tf.gather(is_live, situation.voted), situation.vote_logits, EXCLUDED)
+        others = tf.concat([votes, situation.seen_logits], 1)
+        names = tf.concat([ids, self._ids(situation.voted, situation)], 1)
+        width = tf.shape(ids)[1]
+        own = Groups.of(names).log_total(_after(width, others))[:, :width]
+        own = log_add(own, tf.gather(logits, actions, batch_dims=1))
+        total = log_add(tf.reduce_logsumexp(logits, 1), tf.reduce_logsumexp(others, 1))
+        log_policy = own - total[:, None]
+
+        log_behaviour = tf.fill(tf.shape(ids), float("nan"))
+        if situation.behaviour:
+            query, shift = situation.behaviour
+            logits = tf.matmul(query, self._logged_vectors, transpose_b=True)
+            logits += tf.cast(is_seen, tf.float32) * shift[:, None]
+            total = tf.reduce_logsumexp(logits[:, UNKNOWN + 1 :], 1, keepdims=True)
+            log_behaviour = tf.gather(logits, actions, batch_dims=1) - total
+        return {"log_policy": log_policy, "log_behaviour": log_behaviour}
+
+    def situation(self, request: Request) -> Situation:
+        return self._observe({name: request[name] for name in self._spec})
+
+    def _unseen(
+        self, situation: Situation, count: tf.Tensor | int, wanted: Wanted | None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Items among which are the best `count` unseen ones, and the log of each one's weight."""
+        seen = situation.seen
+        found = self.index.search(situation.query, count + _count(seen != UNKNOWN), wanted)
+        items = tf.concat([found, situation.voted], 1)
+        vectors = tf.gather(tf.convert_to_tensor(self.vectors), items)
+        groups, start = Groups.of(tf.concat([seen, items], 1)), tf.shape(seen)[1]
+        is_first = groups.first_place()[:, start:] == start + tf.range(tf.shape(items)[1])
+        # An item's catalogue logit counts once, and each of its votes besides.
+        votes = _after(start + tf.shape(found)[1], situation.vote_logits)
+        logits = log_add(
+            tf.linalg.matvec(vectors, situation.query), groups.log_total(votes)[:, start:]
+        )
+        is_eligible = is_first & tf.gather(tf.convert_to_tensor(self._is_live), items)
+        return items, tf.where(is_eligible, logits, EXCLUDED)
+
+    def _ids(self, items: tf.Tensor, situation: Situation) -> tf.Tensor:
+        """Of `items`, and then of the history."""
+        return tf.concat(
+            [tf.gather(tf.convert_to_tensor(self._names), items), situation.seen_ids], 1
+        )
+
+    def _stamped(self, reply: Request, situation: Situation) -> Request:
+        return reply | {"model_id": tf.fill(tf.shape(situation.key), self._model_id)}
+
+
+def _count(flags: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(flags, tf.int32), 1)
+
+
+def _after(places: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.pad(logits, [[0, 0], [places, 0]], constant_values=EXCLUDED)

@@ -1,0 +1,113 @@
+"""Trains variants over several seeds on one preparation of the log, and publishes nothing."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from intentrec.components import files
+from intentrec.components.logs.find import find_log_files
+from intentrec.components.logs.formats import check_header
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.locks import round_lock
+from intentrec.pipeline.differences import paired_variants
+from intentrec.schemas.comparison import Comparison, PerUser
+from intentrec.schemas.config import Config
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.metrics import TrainingSummary
+
+# What cannot vary. Under any other setting, variants can be scored on the same held-out actions.
+_SHARED = {"logs", "columns", "rewards", "data", "split", "topics", "gate", "report", "output"}
+
+
+def run_comparison(
+    variants: dict[str, Config],
+    out: str | os.PathLike[str],
+    seeds: int = 3,
+    on_step: Callable[[str], None] = lambda step: None,
+) -> Comparison:
+    """Each variant's difference from the first. Also writes it to comparison.json in `out`."""
+    folder, control = OutputFolder(os.path.abspath(out)), next(iter(variants.values()))
+    for config in variants.values():
+        _check_comparable(config, control)
+    numbers = [control.seed + n for n in range(seeds)]
+    with round_lock(folder.path):
+        folder.read_record()  # Refuses a later format.
+        check_header(find_log_files(control.logs, folder.own_paths)[0], control)
+        root = folder.private("rounds", "0")  # The next round clears it, should we be killed.
+        files.remove_tree(root)
+        try:
+            results = _train(variants, numbers, folder, root, on_step)
+        finally:
+            files.remove_tree(root)
+        comparison = Comparison(seeds=numbers, variants=paired_variants(results))
+        files.replace_text(folder.comparison, comparison.model_dump_json(indent=2) + "\n")
+    return comparison
+
+
+def _check_comparable(config: Config, control: Config) -> None:
+    changed = [name for name in sorted(_SHARED) if getattr(config, name) != getattr(control, name)]
+    if config.behaviour.outcome_minutes != control.behaviour.outcome_minutes:
+        changed.append("behaviour.outcome_minutes")
+    if changed:
+        raise InputError(
+            f"compare cannot vary {changed[0]}, since all variants share one preparation of the "
+            "log. It can vary settings under model, training, serving and behaviour."
+        )
+
+
+def _train(
+    variants: dict[str, Config],
+    seeds: list[int],
+    folder: OutputFolder,
+    root: str,
+    on_step: Callable[[str], None],
+) -> dict[str, list[PerUser]]:
+    from tfx.orchestration.pipeline import Pipeline
+
+    from intentrec.pipeline.graph import DataSteps
+    from intentrec.pipeline.local import BEAM_ARGS, run_steps
+
+    def examples_key(config: Config) -> tuple[object, ...]:
+        return config.behaviour, config.model.correction
+
+    # One set of cases scores them all: the control's, with all that any variant can read.
+    configs = list(variants.values())
+    history = max(config.behaviour.history for config in configs)
+    correction = min(
+        (c.model.correction for c in configs), key=["top_k", "standard", "auto", "none"].index
+    )
+    judge = configs[0].model_copy(
+        update={
+            "behaviour": configs[0].behaviour.model_copy(update={"history": history}),
+            "model": configs[0].model.model_copy(update={"correction": correction}),
+        }
+    )
+    data = DataSteps(judge, folder.path, cold=True)
+    steps, examples = list(data.steps), {examples_key(judge): data.behaviour}
+    for number, config in enumerate(configs, 1):
+        if examples_key(config) not in examples:
+            steps.append(data.behaviour_for(config).with_id(f"Behaviour-{number}"))
+            examples[examples_key(config)] = steps[-1]
+        for seed in seeds:
+            seeded = config.model_copy(update={"seed": seed})
+            trainer = data.trainer(seeded, examples[examples_key(config)])
+            steps.append(trainer.with_id(f"Trainer-{number}-{seed}"))
+            steps.append(
+                data.evaluator(trainer, data.behaviour).with_id(f"Evaluator-{number}-{seed}")
+            )
+    pipeline = Pipeline("compare", root, components=steps, beam_pipeline_args=list(BEAM_ARGS))
+    run_steps(pipeline, root, {}, on_step)
+
+    def figures(number: int, seed: int) -> PerUser:
+        [evaluation] = Path(root).glob(f"Evaluator-{number}-{seed}/evaluation/*")
+        [model] = Path(root).glob(f"Trainer-{number}-{seed}/model/*")
+        found, run = (
+            files.read_record(str(evaluation), PerUser),
+            files.read_record(str(model), TrainingSummary),
+        )
+        latent = {} if run.kl is None else {"all": run.kl} | run.surprise
+        return PerUser(figures=found.figures | {f"KL, {k}": (kl, []) for k, kl in latent.items()})
+
+    return {
+        name: [figures(number, seed) for seed in seeds] for number, name in enumerate(variants, 1)
+    }

@@ -1,0 +1,35 @@
+"""What a caller must know of an export. It needs no TensorFlow, so that clients can import it."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from intentrec.schemas.config import ModelConfig
+
+CARD_FILE = "intentrec.json"
+INTENT_WIDTH = 4  # y has five columns or more, so z is always a bottleneck.
+MAX_K = 10_000
+MAX_WIDTHS = {"item_ids": 100_000, "exclude_ids": 100_000, "categories": 1_000}
+
+
+class ExportCard(BaseModel):
+    """`assets.extra/intentrec.json`. docs/serving.md explains the keys."""
+
+    format: Literal[1] = 1
+    model_id: str
+    signatures: list[str]
+    event_types: list[str]
+    context: list[str]
+    history_events: int
+    reach_back_ms: int
+    k: int
+    max_k: int = MAX_K
+    max_widths: dict[str, int] = MAX_WIDTHS
+
+
+def intent_outputs(settings: ModelConfig) -> dict[str, int]:
+    """The width of each output of `intent`. A model with no latent intent lacks that signature."""
+    return {
+        "gaussian": {"mean": INTENT_WIDTH, "stddev": INTENT_WIDTH},
+        "discrete": {"probabilities": settings.intents},
+    }.get(settings.intent, {})
