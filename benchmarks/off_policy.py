@@ -19,7 +19,15 @@ from intentrec.models.off_policy import Weighted
 ITEMS, USERS, SHOWN_TO_EACH = 100, 6_000, 25
 REPEATS, USERS_PER_REPEAT = 1_000, 1_000
 ESTIMATORS = ("ips", "snips", "doubly_robust")
-_OBP_NEEDS = ("torch==2.13.0", "scikit-learn", "pandas", "seaborn", "tqdm", "mypy-extensions")
+_OBP_NEEDS = (
+    "torch==2.13.0",
+    "scikit-learn",
+    "pandas",
+    "seaborn",
+    "tqdm",
+    "pyyaml",
+    "mypy-extensions",
+)
 
 
 def run_off_policy(data: Path, work: Path) -> Iterator[tuple[str, Any]]:

@@ -1,12 +1,16 @@
 """The results as Markdown tables."""
 
-from collections.abc import Iterator, Sequence
 from statistics import mean
 from typing import Any
 
+from benchmarks.report_parts import (
+    Rows,
+    closed_loop_tables,
+    intent_tables,
+    off_policy_tables,
+    serving_tables,
+)
 from benchmarks.retraining import RANKERS
-
-Rows = Iterator[Sequence[str]]
 
 
 def tables(results: dict[str, Any]) -> str:
@@ -19,6 +23,14 @@ def tables(results: dict[str, Any]) -> str:
     for part, table in others:
         if part in results:
             found.append(table(results[part]))
+    if "off_policy" in results:
+        found += off_policy_tables(results["off_policy"])
+    if "closed_loop" in results:
+        found += closed_loop_tables(results["closed_loop"])
+    if "intents" in results:
+        found += intent_tables(results["intents"])
+    if "serving" in results:
+        found += serving_tables(results["serving"])
     return "\n\n".join(map(_markdown, found))
 
 

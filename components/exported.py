@@ -19,9 +19,7 @@ class Export:
 
     def __init__(self, folder: str) -> None:
         self._loaded = tf.saved_model.load(folder)
-        self._items = max(
-            weight.shape[0] for weight in self._loaded.weights if weight.dtype == tf.string
-        )
+        self._items = max(weight.shape[0] for weight in self._loaded.weights)  # At least.
         self.has_finite_scores = True  # So far.
 
     def is_finite(self) -> bool:

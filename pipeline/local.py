@@ -42,3 +42,5 @@ def run_steps(
         finally:
             gc.unfreeze()
             seconds[step.node_info.id] = round(time.perf_counter() - started, 2)
+        if step.node_info.type.name.endswith("Trainer"):
+            gc.collect()  # Or the next step would freeze its graphs, and they would never be freed.

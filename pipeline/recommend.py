@@ -33,8 +33,10 @@ class Recommending:
         if not (self._record and version and model):
             raise InputError(f"{out} serves no model of ours. `intentrec run` publishes one.")
         self._export = folder.version_path(version)
-        card = files.read_bytes(files.join(self._export, ASSETS, CARD_FILE))
-        self._card = ExportCard.model_validate_json(card)
+        card = files.join(self._export, ASSETS, CARD_FILE)
+        if not files.exists(card):
+            raise InputError(f"version {version} has no {CARD_FILE}. The next round writes one.")
+        self._card = ExportCard.model_validate_json(files.read_bytes(card))
         given = load_config(log)
         self._config = self._reading(given if given.logs != log else model.settings, given.logs)
         paths = find_log_files(self._config.logs, folder.own_paths)
