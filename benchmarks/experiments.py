@@ -11,14 +11,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_score
 
 from benchmarks.cases import make_split
-from benchmarks.product import task_settings, training_on
+from benchmarks.product import catalog_in, task_settings, training_on
 from intentrec.components.exported import Export
 from intentrec.models.intent import LatentIntent, Moments
 from intentrec.pipeline.closed_loop import run_loop, run_simulation, with_histories
 from intentrec.pipeline.compare import run_comparison
 from intentrec.pipeline.differences import paired_variants
+from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.comparison import PerUser, load_variants
-from intentrec.schemas.config import load_config
+from intentrec.schemas.config import ModelConfig, load_config
 
 SEEDS, DAYS, USERS, DISCOUNT = 5, 2, 1_200, 0.95
 INTENTS = "model.intent=none,gaussian,discrete,raw"
@@ -75,17 +76,33 @@ def probe(work: Path) -> dict[str, float]:
         records, tf.ones(len(records)), tf.fill([2], np.float64(0.5))
     ).moments
     assert training.policy.intent
-    own, blind = errors_on_y(training.policy.intent, moments)
-    return figures | {"squared error on held-out y": own, "the least possible without x": blind}
+    learned = [batch.moments for _ in range(3) for batch in training.sample()]
+    return figures | beside_blind(training.policy.intent, catalog_in(root), learned, moments)
 
 
-def errors_on_y(intent: LatentIntent, moments: Moments) -> tuple[float, float]:
-    """Of the mean of p(y|x), and of the best constant."""
-    prior, is_known = intent.prior(moments.x, moments.clock, moments.context), moments.y_known > 0
-    noise = tf.random.stateless_normal([100, *prior[0].shape], [0, 0])
-    guess = np.mean([intent.decoder(prior.sample(draw)).mean for draw in noise], 0)
-    y = moments.y[is_known].numpy()
-    return float(np.square(guess[is_known] - y).mean()), float(y.var(0).mean())
+def beside_blind(
+    intent: LatentIntent, catalog: Catalog, learned: list[Moments], held_out: Moments
+) -> dict[str, float]:
+    """How well `intent` predicts y, beside a module that is trained for longer and sees no x."""
+
+    def without_x(moments: Moments) -> Moments:
+        return moments._replace(x=0 * moments.x)
+
+    blind, figures = LatentIntent(catalog, ModelConfig()), {}
+    for _ in range(2):
+        blind.head_start(list(map(without_x, learned)), 0.005)
+    for name, module, moments in (
+        ("with", intent, held_out),
+        ("without", blind, without_x(held_out)),
+    ):
+        prior = module.prior(moments.x, moments.clock, moments.context)
+        noise = tf.random.stateless_normal([50, *prior[0].shape], [0, 0])
+        guess = np.mean([module.decoder(prior.sample(draw)).mean for draw in noise], 0)
+        errors = np.square(guess - moments.y).mean(1)
+        figures[f"squared error on y, {name} x"] = np.average(errors, weights=moments.y_known)
+        bounds = [module.losses_of(moments, prior).elbo for _ in range(20)]
+        figures[f"ELBO of y, {name} x"] = np.mean(bounds)
+    return {name: float(value) for name, value in figures.items()}
 
 
 def run_intents(data: Path, work: Path) -> Iterator[tuple[str, Any]]:

@@ -17,7 +17,7 @@ from intentrec.components.exported import Export
 from intentrec.models.off_policy import Weighted
 
 ITEMS, USERS, SHOWN_TO_EACH = 100, 6_000, 25
-REPEATS, USERS_PER_REPEAT = 1_000, 1_000
+REPEATS, USERS_PER_REPEAT = 1_000, 2_000
 ESTIMATORS = ("ips", "snips", "doubly_robust")
 _OBP_NEEDS = (
     "torch==2.13.0",
@@ -61,7 +61,7 @@ def shares_of_best(world: ClickWorld, work: Path) -> Iterator[tuple[str, float]]
 
 def coverage(world: ClickWorld) -> dict[str, float]:
     """How often each interval holds the true click rate of a policy unlike the logger."""
-    target = world.rates**3 / (world.rates**3).sum(1, keepdims=True)
+    target = world.rates / world.rates.sum(1, keepdims=True)
     truth, guess = (target * world.rates).sum(1).mean(), np.sqrt(world.rates.mean(0)) / 3
     hits = []
     for seed in range(REPEATS):

@@ -22,6 +22,7 @@ SCHEMA = pa.schema(
         "model_id": pa.string(),
     }
 )
+_ROWS_PER_TABLE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,20 @@ class RecommendJob:
     user: str | None  # Or all of them.
     folder: str
 
-    def write_bucket(self, number: int) -> str | None:
-        """Returns the path of a table in SCHEMA, or None if the bucket has nobody to ask for."""
+    def write_bucket(self, number: int) -> list[str]:
+        """Returns the paths of tables in SCHEMA."""
         bucket = Bucket.read(self.events, number)
         if self.user is not None:
             bucket = bucket.where(bucket.indices_in("user_id", pa.array([self.user])) > 0)
         if not len(bucket):
-            return None
-        requests, path = self._requests(bucket), files.join(self.folder, f"{number:05d}.arrow")
+            return []
+        requests, users, paths = self._requests(bucket), _ROWS_PER_TABLE // self.k, []
+        for start in range(0, len(requests), users):
+            paths.append(files.join(self.folder, f"{number}-{start}.arrow"))
+            files.write_table(paths[-1], self._answer(requests.slice(start, users)))
+        return paths
+
+    def _answer(self, requests: pa.Table) -> pa.Table:
         reply = _load(self.export, self.card.model_id).call("recommend", requests)
         row, place = np.nonzero(reply["item_ids"] != b"")
         columns = (
@@ -54,8 +61,7 @@ class RecommendJob:
             reply["scores"][row, place],
             pa.repeat(self.card.model_id, len(row)),
         )
-        files.write_table(path, pa.table(list(columns), schema=SCHEMA))
-        return path
+        return pa.table(list(columns), schema=SCHEMA)
 
     def _requests(self, bucket: Bucket) -> pa.Table:
         first = np.flatnonzero(run_starts(bucket.user))

@@ -96,7 +96,7 @@ class LatentIntent(keras.layers.Layer):
         return IntentLosses(bound, posterior.kl_divergence(prior), _BALANCE * imbalance - bound)
 
     def head_start(self, batches: Sequence[Moments], learning_rate: float) -> None:
-        """Trains the module alone, for a policy that may stop long before z has settled."""
+        """Trains the module alone, where the policy may stop long before z has settled."""
         columns = [tf.concat(column, 0) for column in zip(*batches, strict=True)]
         optimizer = keras.optimizers.legacy.Adam(learning_rate, beta_2=0.99)
 

@@ -107,7 +107,8 @@ class Training:
     def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
         """Trains until the score on `held_out` stops rising, and keeps the best weights."""
         deadline = time.monotonic() + seconds
-        if self.policy.settings.corrects and self.policy.intent:
+        settings = self.policy.settings
+        if self.policy.intent and (settings.corrects or settings.intent == "discrete"):
             moments = [batch.moments for batch in self.sample()]
             self.policy.intent.head_start(moments, self._settings.learning_rate)
         feed = Feed(held_out, self._ticks, np.ones(TICKS))
@@ -116,7 +117,7 @@ class Training:
         batches = [self._prepare(*raw) for raw in feed.one_pass(1024, np.random.default_rng(0))]
         per_check = int(np.clip(self.steps_per_pass, *_STEPS_PER_CHECK))
         average = MovingAverage(self.policy.trainable_weights, per_check)
-        stopping = EarlyStopping(self.policy.settings.corrects, per_check >= self.steps_per_pass)
+        stopping = EarlyStopping(settings.corrects, per_check >= self.steps_per_pass)
         record, best, stopped_by = Record(logs), None, ""
         while not stopped_by:
             figures = self._take_steps(per_check, average, deadline, record)

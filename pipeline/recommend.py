@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -64,7 +65,7 @@ class Recommending:
         work: str,
         on_step: Callable[[str], None],
     ) -> Iterator[pa.Table]:
-        """The recommendations, a bucket of users at a time. They lie in the folder `work`."""
+        """The recommendations, some users at a time. They lie in the folder `work`."""
         from apache_beam.options.pipeline_options import PipelineOptions
 
         from intentrec.components.event_table import Bucket
@@ -89,7 +90,7 @@ class Recommending:
 
         on_step("Recommend")
         job = RecommendJob(self._export, self._card, events, now, k, exclude_seen, user, work)
-        paths = list(filter(None, workers.map(job.write_bucket, range(summary.buckets))))
+        paths = list(chain.from_iterable(workers.map(job.write_bucket, range(summary.buckets))))
         if not paths:
             raise InputError(f"the log has no user {user!r}")
         return map(files.read_table, paths)

@@ -22,9 +22,13 @@ class ExactIndex:
         self._is_live = stored(is_live)
 
     def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
-        is_eligible = tf.convert_to_tensor(self._is_live)
+        is_eligible = is_live = tf.convert_to_tensor(self._is_live)[None]
         if wanted is not None:
-            is_eligible &= self._categories.mask(wanted, self._size)
+            is_eligible = tf.cond(
+                tf.reduce_any(wanted.is_filtered),
+                lambda: is_live & self._categories.mask(wanted, self._size),
+                lambda: is_live,
+            )
         scores = tf.where(is_eligible, tf.matmul(query, self._vectors, transpose_b=True), EXCLUDED)
         return tf.math.top_k(scores, tf.minimum(tf.reduce_max(counts), self._size)).indices
 

@@ -106,7 +106,7 @@ class Recommender:
         names, logits = replies.best(
             self._ids(unseen, situation), tf.concat([unseen_logits, seen_logits], 1), k
         )
-        scores = replies.falling_scores(logits, logits > EXCLUDED)
+        scores = replies.falling_scores(logits, logits != EXCLUDED)  # So that the Gate sees NaN.
         return self._stamped({"item_ids": names, "scores": scores}, situation)
 
     def recommend(self, request: Request) -> Request:

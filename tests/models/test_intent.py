@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.experiments import errors_on_y
+from benchmarks.experiments import beside_blind
 from intentrec.models.distributions import LOG_VARIANCE_RANGE, Categorical, Gaussian, soft_clip
-from intentrec.models.intent import LatentIntent, elbo
+from intentrec.models.intent import LatentIntent, Moments, elbo
 from intentrec.models.surprise import KINDS, MomentKinds
 from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.features import x_names, y_names
@@ -100,11 +100,19 @@ def test_moments_are_sorted_into_the_papers_kinds():
     assert kinds({"search"}) == [["new item", "old topic"], ["old item"], ["new topic"]]
 
 
-def test_the_module_predicts_held_out_y_better_than_any_guess_that_ignores_x(shop, trained):
-    records = list(tf.data.TFRecordDataset(shop.paths("examples/Split-eval")).as_numpy_iterator())
-    batch = trained.batches(records, tf.ones(len(records)), tf.constant([0.5, 0.5], tf.float64))
-    intent = LatentIntent(shop.catalog(), ModelConfig())
-    for _ in range(2):
-        intent.head_start([some.moments for some in trained.sample()], learning_rate=0.005)
-    own, blind = errors_on_y(intent, batch.moments)
-    assert own < blind
+def test_the_module_predicts_held_out_y_better_than_one_that_ignores_x(shop):
+    catalog, random = shop.catalog(), np.random.default_rng(0)
+
+    def moments(count):
+        pace = random.choice([1, 8], (count, 1))  # The hidden intent.
+        x, y = (
+            np.log1p(random.poisson(pace, (count, len(names(catalog.event_types)))), dtype="f")
+            for names in (x_names, y_names)
+        )
+        return Moments(x, tf.zeros([count, 4]), tf.zeros([count, 1], tf.int32), y, tf.ones(count))
+
+    intent, learned = LatentIntent(catalog, ModelConfig()), [moments(5000)]
+    intent.head_start(learned, learning_rate=0.005)
+    found = beside_blind(intent, catalog, learned, moments(1000))
+    assert found["ELBO of y, with x"] > found["ELBO of y, without x"] + 0.3
+    assert found["squared error on y, with x"] < found["squared error on y, without x"] / 2

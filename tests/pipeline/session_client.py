@@ -40,7 +40,8 @@ def is_stock(op):
     """Nothing but TensorFlow is loaded, so these are its core ops, which TF Serving links."""
     if any(part in op for part in ("PyFunc", "Xla", "Mkl")):
         return False
-    return any(k.device_type == "CPU" for k in kernels.get_registered_kernels_for_op(op).kernel)
+    found = kernels.get_registered_kernels_for_op(op).kernel
+    return any(kernel.device_type in ("CPU", "DEFAULT") for kernel in found)
 
 
 request = json.loads(sys.argv[2])

@@ -1,0 +1,101 @@
+"""The rows of the tables about corrections, experiments and serving."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from scipy import stats
+
+from intentrec.models.surprise import COMPARISONS
+from intentrec.schemas.comparison import NDCG
+
+Rows = Iterator[Sequence[str]]
+
+
+def _interval(values: Sequence[float], style: str) -> str:
+    mean, low, high = (format(value, style) for value in values)
+    return f"{mean} ({low} to {high})"
+
+
+def _cell(figure: dict[str, Any] | None, mean: str, difference: str) -> str:
+    if figure is None:
+        return ""
+    found = figure["difference"]
+    return _interval(list(found.values()), difference) if found else format(figure["mean"], mean)
+
+
+def off_policy_tables(found: dict[str, Any]) -> list[Rows]:
+    shares = [(name, f"{share:.1%}") for name, share in found["click rates"].items()]
+    coverage = found["coverage"]
+    beside = [
+        (name, *(_interval(values, ".5f") for values in both.values()))
+        for name, both in found["obd"].items()
+    ]
+    return [
+        iter([("top ten of", "share of the best click rate"), *shares]),
+        iter([("", *coverage), ("covered", *(f"{share:.1%}" for share in coverage.values()))]),
+        iter([("estimate", "intentrec", "Open Bandit Pipeline"), *beside]),
+    ]
+
+
+def closed_loop_tables(found: dict[str, Any]) -> list[Rows]:
+    def rows(variants: list[dict[str, Any]]) -> Rows:
+        yield "per user", *(f"`{variant['name']}`" for variant in variants)
+        for name in variants[0]["figures"]:
+            yield name, *(_cell(v["figures"][name], ".2f", "+.1%") for v in variants)
+
+    probe = [(name, f"{value:.3f}") for name, value in found["probe"].items()]
+    return [rows(found["returns"]), rows(found["intents"]), iter([("figure", "value"), *probe])]
+
+
+def intent_tables(tasks: dict[str, Any]) -> list[Rows]:
+    def accuracy() -> Rows:
+        yield "", *(f"{task}: {name}" for task in tasks for name in (NDCG, "KL"))
+        for variants in zip(*tasks.values(), strict=True):
+            cells = [
+                _cell(variant["figures"].get(name), mean, "+.4f")
+                for variant in variants
+                for name, mean in ((NDCG, ".4f"), ("KL, all", ".2f"))
+            ]
+            yield f"`{variants[0]['name']}`", *cells
+
+    def surprise() -> Rows:
+        latent = [variant for variant in tasks["trivago"] if "KL, all" in variant["figures"]]
+        yield "KL on trivago", *(f"`{variant['name']}`" for variant in latent)
+        for kinds in COMPARISONS.values():
+            cells = []
+            for variant in latent:
+                one, other = (variant["figures"][f"KL, {kind}"] for kind in kinds)
+                low, high = stats.ttest_rel(one["by_seed"], other["by_seed"]).confidence_interval()
+                means = f"{one['mean']:.2f} against {other['mean']:.2f}"
+                cells.append(f"{means} ({low:+.2f} to {high:+.2f})")
+            yield " against ".join(kinds), *cells
+
+    return [accuracy(), surprise()]
+
+
+def serving_tables(sizes: dict[str, Any]) -> list[Rows]:
+    def speed() -> Rows:
+        yield "items", "system", "p50 ms", "p99 ms", "per s, batch 1", "batch 64", "load s", "MB"
+        styles = {"p50_ms": ".2f", "p99_ms": ".1f", "per_second_1": ",.0f", "per_second_64": ",.0f"}
+        styles |= {"load_seconds": ".1f", "megabytes": ",.0f"}
+        for items, found in sizes.items():
+            for system, figures in found["systems"].items():
+                yield items, system, *(format(figures[name], s) for name, s in styles.items())
+
+    def recall() -> Rows:
+        yield "items", "partitions", "scanned", "index recall", "reply recall", "ScaNN's recall"
+        for items, found in sizes.items():
+            index = found["index"]
+            recalls = (
+                index["index recall"],
+                index["reply recall"],
+                found["systems"]["ScaNN"]["recall"],
+            )
+            yield (
+                items,
+                f"{index['partitions']:,}",
+                f"{index['scanned']:,}",
+                *(f"{r:.3f}" for r in recalls),
+            )
+
+    return [speed(), recall()]
