@@ -66,10 +66,9 @@ class _Job:
         self.catalog: Catalog = read_catalog(args.transform_graph_path)
         self.seconds = self.config.training.max_seconds or math.inf
         self.paths, self.base = _paths(args.train_files), os.path.dirname(args.base_model)
-        self._logs, self._is_warm = args.model_run_dir, False
+        self._logs = args.model_run_dir
 
     def warm_training(self, batch_size: int) -> Training:
-        self._is_warm = True
         recency = recency_weights(self.catalog)
         return Training(self.catalog, self.config, self.paths, recency, batch_size)
 
@@ -95,7 +94,7 @@ class _Job:
         summary = TrainingSummary(
             model_id=model_id,
             correction=policy.settings.correction,
-            is_warm=self._is_warm,
+            is_warm=training.is_warm,
             batch_size=training.batch_size,
             steps=outcome.steps,
             passes=round(outcome.steps / training.steps_per_pass, 2),

@@ -81,8 +81,8 @@ class Training:
         self._model = Reinforce(self.policy)
         # Creates the weights now, or the step would be traced twice.
         self._model.compute_loss(next(self._stream))
-        self._is_warm = bool(warm_batch_size)
-        pace = _WARM_PACE if self._is_warm else 1
+        self.is_warm = bool(warm_batch_size)
+        pace = _WARM_PACE if self.is_warm else 1
         self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
         self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
         self._train_step, self._judge = (
@@ -139,7 +139,7 @@ class Training:
 
     def run(self, steps: int, seconds: float, logs: str) -> Outcome:
         """Takes `steps` steps, and keeps the average of the later ones."""
-        average = MovingAverage(self.policy.trainable_weights, steps, is_short=self._is_warm)
+        average = MovingAverage(self.policy.trainable_weights, steps, is_short=self.is_warm)
         record = Record(logs)
         figures = self._take_steps(steps, average, time.monotonic() + seconds, record)
         average.assign()

@@ -3,14 +3,13 @@
 import os
 
 from intentrec.components.output.folder import REPORT
+from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.metrics import AT, Interval, Metrics, RewardEstimates
-
-_TIME = "%Y-%m-%d %H:%M UTC"
 
 
 def round_as_text(metrics: Metrics, out: str) -> str:
     data, evaluation = metrics.data, metrics.evaluation
-    newest = f"{data.newest_event:{_TIME}}"
+    newest = f"{data.newest_event:{TIME_FORMAT}}"
     lines = [f"Used {data.rows_used:,} of {data.rows_read:,} rows, up to {newest}."]
     if metrics.start == "warm":
         lines[0] += f" Started warm, with {data.new_events:,} new events."
@@ -32,7 +31,7 @@ def round_as_text(metrics: Metrics, out: str) -> str:
         "",
         f"{metrics.verdict.capitalize()}. {metrics.reason}",
         *(
-            f"Left out from now on: {r.events:,} events from {r.first:{_TIME}} to {r.last:{_TIME}}."
+            f"Left out from now on: {r.events:,} events from {r.first:{TIME_FORMAT}} to {r.last:{TIME_FORMAT}}."
             for r in data.refused
             if r.id == metrics.model_id
         ),

@@ -19,6 +19,8 @@ DAY_MS = 24 * HOUR_MS
 LATEST_MS = 7_258_118_400_000  # The start of 2200.
 TIME_SPAN = 2**43  # Above any time plus any window, so user * TIME_SPAN + time sorts by both.
 
+TIME_FORMAT = "%Y-%m-%d %H:%M UTC"  # For people to read.
+
 MAX_ID_BYTES = 4_096
 MAX_EVENT_TYPES = 200
 MAX_EVENTS_PER_USER = 200_000

@@ -7,6 +7,7 @@ from intentrec.components.output.folder import ASSETS, OutputFolder
 from intentrec.components.output.history import latest_round, refresh_metrics
 from intentrec.components.output.locks import serving_lock
 from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.folder import Hold, VersionRecord
 
 
@@ -31,7 +32,7 @@ def why_held(folder: OutputFolder) -> str | None:
         return None
     return (
         f"Publishing is held since the rollback to version {hold.version} at "
-        f"{hold.since:%Y-%m-%d %H:%M} UTC. `intentrec resume` lifts the hold."
+        f"{hold.since:{TIME_FORMAT}}. `intentrec resume` lifts the hold."
     )
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 import jinja2
 
 from intentrec.components.report.intents import describe_intent
+from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.metrics import AT, Curves, Metrics
 
 _VERDICT = "<!-- verdict -->"  # Stands before and after it.
@@ -16,6 +17,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals["time_format"] = TIME_FORMAT
 
 
 @dataclass(frozen=True)
