@@ -6,6 +6,7 @@ Each is causal and the padding is on the right, so none needs a mask.
 import tensorflow as tf
 import tf_keras as keras
 
+from intentrec.models.dense import Dense
 from intentrec.models.inputs import ENCODED_MOMENTS
 
 _HEADS = 2
@@ -22,10 +23,10 @@ class CausalAttention(keras.layers.Layer):
     def __init__(self, width: int) -> None:
         super().__init__()
         self._width = width
-        self._project = keras.layers.Dense(3 * width)
-        self._merge = keras.layers.Dense(width)
-        self._expand = keras.layers.Dense(width, activation="relu")
-        self._contract = keras.layers.Dense(width)
+        self._project = Dense(3 * width)
+        self._merge = Dense(width)
+        self._expand = Dense(width, activation="relu")
+        self._contract = Dense(width)
         self._by_distance = self.add_weight(
             "by_distance", (ENCODED_MOMENTS, _HEADS), initializer="zeros"
         )

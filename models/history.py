@@ -39,8 +39,7 @@ def phase(time: tf.Tensor, period: int) -> list[tf.Tensor]:
 
 def earlier(values: tf.Tensor, places: int = 1, filler: int = 0) -> tf.Tensor:
     """Each column's value `places` to its left."""
-    padded = tf.pad(values, [[0, 0], [places, 0]], constant_values=filler)
-    return padded[:, : tf.shape(values)[1]]
+    return tf.pad(values, [[0, 0], [places, 0]], constant_values=filler)[:, :-places]
 
 
 def pack(high: tf.Tensor, low: tf.Tensor) -> tf.Tensor:

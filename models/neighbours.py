@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from intentrec.models.dense import Dense
 from intentrec.models.history import History, collect, log_count, pack, pick, unpack
 from intentrec.models.repeats import Repeats
 from intentrec.models.tables import stored
@@ -108,8 +109,8 @@ class VoteLogits(keras.layers.Layer):
         super().__init__()
         self._start = start
         self._state = keras.layers.Dense(32, use_bias=False)
-        self._source = keras.layers.Dense(32)
-        self._output = keras.layers.Dense(_OFFSETS + 1)
+        self._source = Dense(32)
+        self._output = Dense(_OFFSETS + 1)
         self._agreement = keras.layers.Dense(1, kernel_initializer="zeros")
         self._links = self.add_weight("links", (LINK_KINDS * _OFFSETS,), initializer="zeros")
 

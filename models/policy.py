@@ -9,6 +9,7 @@ import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
 from intentrec.models.behaviour_head import BehaviourHead, Query
+from intentrec.models.dense import Dense
 from intentrec.models.distributions import Latent
 from intentrec.models.encoders import ENCODERS
 from intentrec.models.history import collect, pick
@@ -25,8 +26,9 @@ from intentrec.schemas.features import x_names
 from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 
 # Embeddings remember the events that they were trained on and counts do not, so training trusts
-# the embeddings too much. Outside training, the user's vector is multiplied by this.
-SHRINKAGE = 0.7
+# the embeddings too much. Outside training, the user's vector is multiplied by this. A corrected
+# policy has only noisy rewards to go on, and so more to take back.
+SHRINKAGE, CORRECTED_SHRINKAGE = 0.7, 0.35
 _SMALL_WIDTH = 8
 _VIEWS = 3
 
@@ -66,7 +68,7 @@ class Policy(keras.layers.Layer):
         self._contexts = [
             Table.embedding(names, _SMALL_WIDTH) for names in catalog.contexts.values()
         ]
-        self._timing = keras.layers.Dense(width, kernel_initializer="zeros")
+        self._timing = Dense(width, kernel_initializer="zeros")
         self._encoder = ENCODERS[settings.encoder](width)
         self._fuse = keras.layers.Dense(2 * width)
         self._post_fusion = keras.layers.Dense(width)
@@ -105,7 +107,8 @@ class Policy(keras.layers.Layer):
         user = self._post_fusion(drop(fused))
         for place, view in enumerate(views):
             user += (1 + mix[:, place : place + 1]) * view
-        user = _normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else SHRINKAGE))
+        shrinkage = CORRECTED_SHRINKAGE if self.settings.corrects else SHRINKAGE
+        user = _normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else shrinkage))
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
         trend += tf.one_hot(0, TREND_WIDTH)
         without = self.settings.without

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import tensorflow as tf
 import tf_keras as keras
 
+from intentrec.models.dense import Dense
 from intentrec.models.history import (
     NO_ITEM,
     History,
@@ -81,7 +82,7 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
         columns.append(tf.cast(usual, tf.float32))
 
     is_last = tf.pad(is_first[:, 1:], [[0, 0], [0, 1]], constant_values=True)
-    following = tf.where(is_last, tf.size(history.position), tf.roll(order, -1, 1))
+    following = tf.where(is_last, tf.size(history.position), tf.pad(order[:, 1:], [[0, 0], [0, 1]]))
     following = tf.where(events.key == NO_ITEM, 0, tf.gather(following, back, batch_dims=1))
     seen = history.seen_by_row[:, :, None]
     return Repeats(
@@ -99,9 +100,9 @@ class RepeatLogits(keras.layers.Layer):
         """An untrained logit is about `start`."""
         super().__init__()
         self._start = start
-        self._habit = keras.layers.Dense(32)
-        self._event = keras.layers.Dense(32, use_bias=False)
-        self._key = keras.layers.Dense(
+        self._habit = Dense(32)
+        self._event = Dense(32, use_bias=False)
+        self._key = Dense(
             _KEY_WIDTH + 1 + _CURVES, kernel_initializer=keras.initializers.RandomUniform(-0.1, 0.1)
         )
         self._query = keras.layers.Dense(_KEY_WIDTH + 2 + _CURVES, kernel_initializer="zeros")

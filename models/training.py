@@ -95,14 +95,14 @@ class Training:
         return itertools.islice(self._stream, _SAMPLED_BATCHES)
 
     def queries(self) -> np.ndarray:
-        """Typical query vectors, as serving would make them."""
-        found = np.concatenate(
-            [
-                self._model.log_policy(batch, training=False)[1].query.vector
-                for batch in self.sample()
-            ]
-        )
-        return np.random.default_rng(0).permutation(found)[:_QUERIES]
+        """Typical query vectors. Each is of another history, since those of one are much alike."""
+        random, found = np.random.default_rng(0), []
+        for batch in self.sample():
+            vectors = self._model.log_policy(batch, training=False)[1].query.vector.numpy()
+            order = random.permutation(len(vectors))
+            history = batch.inputs.steps.row.numpy()[order]
+            found.append(vectors[order[np.unique(history, return_index=True)[1]]])
+        return random.permutation(np.concatenate(found))[:_QUERIES]
 
     def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
         """Trains until the score on `held_out` stops rising, and keeps the best weights."""

@@ -31,7 +31,8 @@ def round_as_text(metrics: Metrics, out: str) -> str:
         "",
         f"{metrics.verdict.capitalize()}. {metrics.reason}",
         *(
-            f"Left out from now on: {r.events:,} events from {r.first:{TIME_FORMAT}} to {r.last:{TIME_FORMAT}}."
+            f"Left out from now on: {r.events:,} events from {r.first:{TIME_FORMAT}} "
+            f"to {r.last:{TIME_FORMAT}}."
             for r in data.refused
             if r.id == metrics.model_id
         ),

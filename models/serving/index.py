@@ -45,8 +45,8 @@ class PartitionedIndex:
         )
 
     def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
-        order, scanned_before = self._partitions.rank(query)
         budget = tf.maximum(self._partitions.scanned, _SCANNED_PER_RESULT * counts)
+        order, scanned_before = self._partitions.rank(query, tf.reduce_max(budget))
         probes = tf.reduce_sum(tf.cast(scanned_before < budget[:, None], tf.int32), 1)
         vectors, width = tf.convert_to_tensor(self._vectors), tf.reduce_max(counts)
 

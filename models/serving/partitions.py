@@ -10,7 +10,7 @@ from intentrec.models.clusters import k_means
 from intentrec.schemas.metrics import IndexSummary
 
 _RECALL_AT = 100
-_SPREAD = 2.5  # The best of a few hundred items lies about so many deviations above their mean.
+_SPREAD = 3.5  # A partition's best item may lie so many deviations above its centre.
 _FITTED_PER_PARTITION = 25
 _SCORED_CELLS = 30_000_000
 
@@ -34,7 +34,7 @@ class Partitions:
         # In this space, the distance between two items is the typical gap between their scores.
         variances, axes = np.linalg.eigh(shaping.T @ shaping / len(shaping))
         points = vectors @ (axes * np.sqrt(variances.clip(0))).astype(np.float32)
-        count = math.ceil(2 * math.sqrt(len(item)))
+        count = math.ceil(4 * math.sqrt(len(item)))
         of_item = k_means(points, count, points[_worth_fitting(vectors, shaping, count)])
 
         def means(values: np.ndarray) -> np.ndarray:
@@ -45,19 +45,21 @@ class Partitions:
         partitions._probe_until(recall, vectors, held_out)
         return partitions
 
-    def rank(self, query: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[B, P]: the partitions from best to worst, and how many items come before each."""
-        scores = tf.matmul(query, self.centres, transpose_b=True) + self.bonus
-        order = tf.math.top_k(scores, len(self.bonus)).indices
+    def rank(self, query: tf.Tensor, items: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
+        """[B, P]: the best partitions in order, and how many items come before each. There are
+        enough to hold so many `items`, since sorting them all would cost as much as the scan."""
         sizes = np.bincount(self.of_item).astype(np.int32)
+        enough = tf.searchsorted(np.cumsum(np.sort(sizes), dtype=np.int32)[:-1], [items])[0] + 1
+        scores = tf.matmul(query, self.centres, transpose_b=True) + self.bonus
+        order = tf.math.top_k(scores, enough).indices
         return order, tf.cumsum(tf.gather(sizes, order), 1, exclusive=True)
 
     def _probe_until(self, recall: float, vectors: np.ndarray, queries: np.ndarray) -> None:
-        order, scanned_before = (values.numpy() for values in self.rank(queries))
+        order, scanned_before = (values.numpy() for values in self.rank(queries, len(vectors)))
         by_partition = np.take_along_axis(scanned_before, np.argsort(order), 1)
         needed = np.take_along_axis(by_partition, self.of_item[_best(vectors, queries)], 1)
-        # A third fewer misses than are allowed, since live requests will differ from these.
-        self.scanned = int(np.quantile(needed, recall + (1 - recall) / 3, method="higher")) + 1
+        # Half the misses that are allowed, since live requests will differ from these.
+        self.scanned = int(np.quantile(needed, recall + (1 - recall) / 2, method="higher")) + 1
         self.recall = float((needed < self.scanned).mean())
 
     def summary(self) -> IndexSummary:

@@ -170,7 +170,7 @@ def test_the_index_probes_until_it_meets_its_target_on_other_queries():
     best, scanned = np.argsort(queries[600:] @ -vectors.T)[:, :100], []
     for target in (0.6, 0.95):
         found = Partitions.fit(vectors, np.ones(len(vectors), bool), queries[:600], target)
-        order, before = found.rank(queries[600:])
+        order, before = found.rank(queries[600:], found.scanned)
         hits = [
             np.isin(found.of_item[wanted], ranked[is_probed])
             for wanted, ranked, is_probed in zip(
