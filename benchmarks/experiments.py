@@ -25,11 +25,12 @@ SEEDS, DAYS, USERS, DISCOUNT = 5, 2, 1_200, 0.95
 INTENTS = "model.intent=none,gaussian,discrete,raw"
 SEARCHES = "data.searches=[search for item, search for destination, search for poi]"
 _LONG_TERM = f"behaviour.discount={DISCOUNT}"
+_SHORT = "training.max_passes=4"  # The closed loop runs fifty rounds.
 
 
 def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
-    variants = load_variants("simulated", [_LONG_TERM], [INTENTS])
-    variants["immediate"] = load_config("simulated", ["behaviour.discount=0"])
+    variants = load_variants("simulated", [_LONG_TERM, _SHORT], [INTENTS])
+    variants["immediate"] = load_config("simulated", ["behaviour.discount=0", _SHORT])
     *intents, immediate = run_simulation(variants, work, SEEDS, DAYS, USERS).variants
     yield "intents", [variant.model_dump() for variant in intents]
     by_seed = {
@@ -46,7 +47,7 @@ def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
 def probe(work: Path) -> dict[str, float]:
     """Of a model that learned day 0: what its prior knows of the hidden intent, and of y."""
     shutil.rmtree(work, ignore_errors=True)
-    config = load_config("simulated", [_LONG_TERM])
+    config = load_config("simulated", [_LONG_TERM, _SHORT])
     log = run_loop(config, str(work), 1, USERS)
     slates = log[(log.day == 1) & (log.event_type == "impression")]
     slates = slates.drop_duplicates(["user_id", "timestamp"])

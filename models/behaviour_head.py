@@ -41,7 +41,7 @@ class BehaviourHead(keras.layers.Layer):
         self._others = keras.layers.Dense(TREND_WIDTH + 2, kernel_initializer="zeros")
 
     def call(self, state: tf.Tensor, x: tf.Tensor) -> tuple[Query, tf.Tensor]:
-        """β's query, and [N] the log of each state's mean return, up to a constant."""
+        """β's query, and [N] the log of each state's mean return, over the whole log's."""
         hidden = tf.nn.relu(self._hidden(tf.stop_gradient(state)) + x @ self._x.rows)
         trend, seen, value = tf.split(self._others(hidden), [TREND_WIDTH, 1, 1], 1)
         query = Query(self._user(hidden), trend + tf.one_hot(0, TREND_WIDTH), seen[:, 0])

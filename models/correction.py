@@ -20,7 +20,7 @@ def top_k_multiplier(log_policy: tf.Tensor, k: int) -> tf.Tensor:
 def reinforce_loss(
     log_policy: tf.Tensor, log_behaviour: tf.Tensor, returns: tf.Tensor, settings: ModelConfig
 ) -> tf.Tensor:
-    """Its gradient is −Σ min(π/β, c) · λ_K · R · ∇log π, scaled so that R's unit cancels.
+    """Its gradient is −Σ min(π/β, c) · λ_K/K · R · ∇log π.
 
     Each tensor is [A]. `returns` may have had a baseline taken off.
     """
@@ -29,5 +29,4 @@ def reinforce_loss(
         weight *= top_k_multiplier(log_policy, settings.slate_size) / settings.slate_size
     if settings.corrects:
         weight *= importance_weight(log_policy, log_behaviour, settings.weight_cap)
-    total = tf.reduce_sum(tf.stop_gradient(weight) * log_policy)
-    return -tf.math.divide_no_nan(total, tf.stop_gradient(tf.reduce_sum(tf.abs(returns))))
+    return -tf.reduce_sum(tf.stop_gradient(weight) * log_policy)

@@ -38,11 +38,15 @@ class Logged(NamedTuple):
 
 
 class Reinforce(tfrs.Model):
-    """Trains a `Policy` on batches."""
+    """Trains a `Policy` on batches.
 
-    def __init__(self, policy: Policy) -> None:
+    A corrected one takes its scale from the log's `mean_return`, and never from a batch. A batch
+    has timelines of one length, so its own mean would hide what makes users stay or leave.
+    """
+
+    def __init__(self, policy: Policy, mean_return: float = 1) -> None:
         super().__init__()
-        self.policy = policy
+        self.policy, self._mean_return = policy, mean_return
         self._tally = tf.Variable(tf.zeros([2, len(FIGURES)]), trainable=False)
 
     def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
@@ -72,6 +76,9 @@ class Reinforce(tfrs.Model):
         )
         if self.policy.settings.corrects:
             recommendation += _ANCHOR * reinforce_loss(log_policy, 0, batch.actions.weight, _PLAIN)
+            recommendation /= 2 * self._mean_return * tf.reduce_sum(batch.actions.count)
+        else:
+            recommendation /= tf.reduce_sum(batch.actions.weight)
         intent, prior = self.policy.intent, decision.prior
         if intent is None or prior is None:
             latent = IntentLosses(tf.zeros([]), 0 * batch.y_known, tf.zeros([]))
@@ -99,27 +106,23 @@ class Reinforce(tfrs.Model):
         query, log_value = head(decision.state, batch.inputs.x)
         chosen, sampled = head.items.look_up(actions.item, batch.negatives.item)
         estimated = log_probability(batch, query, Vectors(chosen, sampled, head.trends))
-        # The baseline shares the batch's return out among its actions, so it needs no unit.
-        log_share = tf.nn.log_softmax(
-            tf.gather(log_value, actions.request) + tf.math.log(actions.count)
-        )
-        total = tf.reduce_sum(actions.weight)
-        loss = -tf.reduce_sum(actions.count * estimated) / tf.reduce_sum(actions.count)
-        loss -= tf.math.divide_no_nan(tf.reduce_sum(actions.weight * log_share), total)
+        log_value = tf.gather(log_value, actions.request)
+        baseline = self._mean_return * actions.count * tf.exp(log_value)
+        misfit = (baseline - actions.weight * log_value) / self._mean_return  # Poisson's.
+        loss = tf.reduce_sum(misfit - actions.count * estimated) / tf.reduce_sum(actions.count)
         return Logged(
             tf.where(actions.propensity > 0, tf.math.log(actions.propensity), estimated),
-            actions.weight - total * tf.exp(log_share),
+            actions.weight - baseline,
             loss,
         )
 
     def judge(self, batch: Batch) -> tf.Tensor:
         """Sums from which `stopping` scores held-out batches: [A, 4] of a numerator, its
-        denominator, the return and the count."""
+        denominator, the baseline and the count."""
         log_policy, decision = self.log_policy(batch, training=False)
         actions, settings = batch.actions, self.policy.settings
-        ratio = [actions.weight * log_policy, actions.weight]
+        ratio, logged = [actions.weight * log_policy, actions.weight], self.logged(batch, decision)
         if settings.corrects:
-            logged = self.logged(batch, decision)
             weight = importance_weight(log_policy, logged.log_behaviour, settings.weight_cap)
             ratio = [weight * logged.advantage, weight * actions.count]
-        return tf.stack([*ratio, actions.weight, actions.count], 1)
+        return tf.stack([*ratio, actions.weight - logged.advantage, actions.count], 1)

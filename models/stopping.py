@@ -28,12 +28,12 @@ class EarlyStopping:
 
     def check(self, judged: np.ndarray) -> tuple[bool, dict[str, float]]:
         """Takes the rows of `Reinforce.judge`. Returns whether to keep these weights."""
-        numerator, denominator, returns, count = judged.astype(float).T
+        numerator, denominator, baseline, count = judged.astype(float).T
         score = Ratio.of(numerator, denominator, np.arange(len(judged)))
         gain = score - self._best if self._best else Ratio(math.inf, score.influence)
         if self._corrects:
             keeps = gains = gain.value > gain.error
-            figures = {"validation_return": score.value + returns.sum() / count.sum()}
+            figures = {"validation_return": score.value + baseline.sum() / count.sum()}
         else:
             keeps, gains = gain.value > 0, gain.value > _LEAST_GAIN
             figures = {"validation_loss": -score.value}

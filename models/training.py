@@ -78,7 +78,7 @@ class Training:
         )
 
         self.policy = Policy(catalog, config)
-        self._model = Reinforce(self.policy)
+        self._model = Reinforce(self.policy, self._mean_return(catalog))
         # Creates the weights now, or the step would be traced twice.
         self._model.compute_loss(next(self._stream))
         self.is_warm = bool(warm_batch_size)
@@ -93,6 +93,15 @@ class Training:
     def sample(self) -> Iterator[Batch]:
         """Batches for looking at a trained policy."""
         return itertools.islice(self._stream, _SAMPLED_BATCHES)
+
+    def _mean_return(self, catalog: Catalog) -> float:
+        """Of an action, roughly. The catalogue stands in should the sample hold no reward."""
+        mean = catalog.count_rewards.sum() / catalog.count_events.sum()
+        if self.policy.settings.corrects:
+            actions = [batch.actions for batch in self.sample()]
+            returns, count = np.sum([(np.sum(a.weight), np.sum(a.count)) for a in actions], 0)
+            mean = max(mean, returns / count)
+        return float(mean) or 1
 
     def queries(self) -> np.ndarray:
         """Typical query vectors. Each is of another history, since those of one are much alike."""

@@ -19,7 +19,7 @@ def converged(rewards, behaviour, **settings):
         with tf.GradientTape() as tape:
             tape.watch(logits)
             log_policy = tf.gather(tf.nn.log_softmax(logits), item)
-            loss = reinforce_loss(log_policy, log_behaviour, returns, settings)
+            loss = reinforce_loss(log_policy, log_behaviour, returns, settings) / returns.sum()
         return [logits - 0.5 * tf.convert_to_tensor(tape.gradient(loss, logits))]
 
     descend = tf.function(
@@ -60,4 +60,4 @@ def test_the_weight_is_capped_and_is_a_constant_to_the_optimiser(correction, wei
         loss = reinforce_loss(
             log_policy, tf.math.log([0.25, 0.01]), tf.constant([3.0, 1]), settings
         )
-    np.testing.assert_allclose(tape.gradient(loss, log_policy), np.divide(weights, -4), rtol=1e-5)
+    np.testing.assert_allclose(tape.gradient(loss, log_policy), np.negative(weights), rtol=1e-5)

@@ -138,3 +138,16 @@ def test_negatives_turn_up_as_often_as_their_correction_says():
         stated[items] = np.exp(log_chance)
     assert stated[0] == 0 < stated[-1] < stated[1] == 1
     np.testing.assert_allclose(drawn, stated, atol=1 / 400)
+
+
+def test_an_actions_baseline_does_not_depend_on_the_rest_of_its_batch(shop, records):
+    """Batches hold timelines of one length, which is itself an outcome."""
+    config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
+    batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
+    model = Reinforce(Policy(shop.catalog(), config), mean_return=0.5)
+    decision, weight = model.log_policy(batch, training=False)[1], batch.actions.weight
+    luckier = batch._replace(
+        actions=batch.actions._replace(weight=tf.concat([weight[:1], 9 * weight[1:]], 0))
+    )
+    found = [float(model.logged(some, decision).advantage[0]) for some in (batch, luckier)]
+    assert found == pytest.approx([float(weight[0]) - 0.5] * 2)
