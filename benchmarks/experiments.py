@@ -16,31 +16,24 @@ from intentrec.components.exported import Export
 from intentrec.models.intent import LatentIntent, Moments
 from intentrec.pipeline.closed_loop import run_loop, run_simulation, with_histories
 from intentrec.pipeline.compare import run_comparison
-from intentrec.pipeline.differences import paired_variants
 from intentrec.schemas.catalog import Catalog
-from intentrec.schemas.comparison import PerUser, load_variants
+from intentrec.schemas.comparison import load_variants
 from intentrec.schemas.config import ModelConfig, load_config
 
-SEEDS, DAYS, USERS, DISCOUNT = 5, 2, 1_200, 0.95
+SEEDS, USERS, DISCOUNT = 5, 1_200, 0.95
 INTENTS = "model.intent=none,gaussian,discrete,raw"
 SEARCHES = "data.searches=[search for item, search for destination, search for poi]"
 _LONG_TERM = f"behaviour.discount={DISCOUNT}"
-_SHORT = "training.max_passes=4"  # The closed loop runs fifty rounds.
+_SHORT = "training.max_passes=4"  # The closed loop runs forty rounds.
 
 
 def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
-    variants = load_variants("simulated", [_LONG_TERM, _SHORT], [INTENTS])
-    variants["immediate"] = load_config("simulated", ["behaviour.discount=0", _SHORT])
-    *intents, immediate = run_simulation(variants, work, SEEDS, DAYS, USERS).variants
-    yield "intents", [variant.model_dump() for variant in intents]
-    by_seed = {
-        f"behaviour.discount={discount}": [
-            PerUser(figures={name: (f.by_seed[n], []) for name, f in variant.figures.items()})
-            for n in range(SEEDS)
-        ]
-        for discount, variant in ((0, immediate), (DISCOUNT, intents[1]))
-    }
-    yield "returns", [variant.model_dump() for variant in paired_variants(by_seed, True)]
+    for name, days, vary in (
+        ("returns", 2, f"behaviour.discount=0,{DISCOUNT}"),
+        ("intents", 1, INTENTS),
+    ):
+        variants = load_variants("simulated", [_LONG_TERM, _SHORT], [vary])
+        yield name, run_simulation(variants, work, SEEDS, days, USERS).model_dump()["variants"]
     yield "probe", probe(work / "probe")
 
 
