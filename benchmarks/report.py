@@ -112,7 +112,7 @@ def _replay(hours: dict[str, Any]) -> Rows:
 
 
 def _replay_cost(hours: dict[str, Any]) -> Rows:
-    yield "in the same hours", "training", "round"
+    yield "in the timed hours", "training", "round"
     for name, runs in zip(("warm", "cold"), _pairs(hours, "cold"), strict=True):
         yield RANKERS[name], *(f"{_mean(runs, time):.1f} s" for time in ("seconds", "wall_seconds"))
 

@@ -40,7 +40,10 @@ def off_policy_tables(found: dict[str, Any]) -> list[Rows]:
 def closed_loop_tables(found: dict[str, Any]) -> list[Rows]:
     def rows(variants: list[dict[str, Any]]) -> Rows:
         yield "per user", *(f"`{variant['name']}`" for variant in variants)
-        for name in variants[0]["figures"]:
+        names = list(variants[0]["figures"])
+        for name in names:
+            if name.endswith("all days") and not any("day 2" in other for other in names):
+                continue
             yield name, *(_cell(v["figures"][name], ".2f", "+.1%") for v in variants)
 
     probe = [(name, f"{value:.3f}") for name, value in found["probe"].items()]

@@ -1,5 +1,6 @@
 """Times one system. SavedModels go through the session loader, as they do in TF Serving."""
 
+import itertools
 import json
 import sys
 import time
@@ -46,7 +47,7 @@ def saved_model(
 
 
 def scann_index(work: Path, queries: np.ndarray) -> Callable[[], Search]:
-    """The settings that its authors suggest, searching as few leaves as reach RECALL."""
+    """A tree with quantised scores, searched and rescored as little as reaches RECALL."""
     from scann import scann_ops_pybind as scann
 
     with np.load(work / "vectors.npz") as saved:
@@ -54,8 +55,10 @@ def scann_index(work: Path, queries: np.ndarray) -> Callable[[], Search]:
     leaves = int(2 * len(vectors) ** 0.5)
     builder = scann.builder(vectors, K, "dot_product").tree(leaves, 1, 250_000)
     built = builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(4 * K).build()
-    for probes in np.unique(np.geomspace(1, leaves, 30).astype(int)).tolist():
-        found = built.search_batched(queries, leaves_to_search=probes)[0]
+    probed = np.unique(np.geomspace(1, leaves / 8, 16).astype(int)).tolist()
+    for rescored, probes in itertools.product((4 * K, 10 * K, 30 * K), probed):
+        effort = {"leaves_to_search": probes, "pre_reorder_num_neighbors": rescored}
+        found = built.search_batched(queries, **effort)[0]
         recall = np.mean([np.isin(a, b).mean() for a, b in zip(best, found, strict=True)])
         if recall >= RECALL:
             break
@@ -65,7 +68,7 @@ def scann_index(work: Path, queries: np.ndarray) -> Callable[[], Search]:
 
     def load() -> Search:
         searcher = scann.load_searcher(str(work / "ScaNN"))
-        return lambda rows: searcher.search_batched(queries[rows], leaves_to_search=probes)
+        return lambda rows: searcher.search_batched(queries[rows], **effort)
 
     return load
 

@@ -28,7 +28,9 @@ class Gaussian(NamedTuple):
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
         return self.mean + tf.exp(self.log_variance / 2) * noise
 
-    relaxed_sample = sample  # It has a gradient as it is.
+    def relaxed_sample(self, noise: tf.Tensor) -> tf.Tensor:
+        """A plain one already has a gradient."""
+        return self.sample(noise)
 
     def log_density(self, value: tf.Tensor) -> tf.Tensor:
         squared = tf.square(value - self.mean) * tf.exp(-self.log_variance)

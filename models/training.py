@@ -161,7 +161,8 @@ class Training:
     ) -> dict[str, float]:
         """Always takes one at least. Returns the figures over all of them."""
         self._model.take_tally()
-        tallies, points = [], int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
+        tallies: list[np.ndarray] = []
+        points = int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
         for taken in range(1, most + 1):
             self._train_step(next(self._stream))
             average.step()

@@ -210,11 +210,11 @@ def _tabulate(comparison: "Comparison", out: str) -> int:
 
 
 def _recommend(options: argparse.Namespace) -> int:
-    _folder(options)
+    folder = _folder(options)
     from intentrec.pipeline import recommend
     from intentrec.pipeline.progress import quiet_progress
 
-    job = recommend.Recommending(options.out, options.log, options.file)
+    job = recommend.Recommending(folder.path, options.log, options.file)
     # Nothing is written to DIR, so a round may be running there.
     with tempfile.TemporaryDirectory() as work:
         with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log) as on_step:
