@@ -14,8 +14,9 @@ setup: .venv/linked
 demo: setup
 	$(BIN)/intentrec demo
 
+# In the order of `testpaths`, slowest first, so that neither process ends long after the other.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ setup(
             "hypothesis",
             "mypy",
             "pytest",
-            "pytest-xdist",
+            "pytest-xdist>=3.8",
             "ruff",
             "types-python-dateutil",
             "types-PyYAML",

@@ -83,7 +83,10 @@ def serving_tables(sizes: dict[str, Any]) -> list[Rows]:
         styles |= {"load_seconds": ".1f", "megabytes": ",.0f"}
         for items, found in sizes.items():
             for system, figures in found["systems"].items():
-                yield items, system, *(format(figures[name], s) for name, s in styles.items())
+                cells = [format(figures[name], style) for name, style in styles.items()]
+                if system == "ScaNN":  # It loads into memory that its building has freed.
+                    cells[-1] = ""
+                yield items, system, *cells
 
     def recall() -> Rows:
         yield "items", "partitions", "scanned", "index recall", "reply recall", "ScaNN's recall"

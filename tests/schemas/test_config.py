@@ -38,7 +38,10 @@ def test_a_range_of_time_has_several_spellings(written):
         ("model.intnet=raw", "Did you mean model.intent?"),
         ("sed=1", "Did you mean seed?"),
         ("columns.item=sku", "Did you mean columns.item_id?"),
-        ("model.intent=magic", "model.intent: Input should be 'gaussian', 'raw' or 'none'"),
+        (
+            "model.intent=magic",
+            "model.intent: Input should be 'gaussian', 'discrete', 'raw' or 'none'",
+        ),
         ("rewards.refund=-1", "rewards.refund"),
         ("rewards.click=.nan", "rewards.click"),
         ("data.context=[reward]", "reward has a meaning of its own"),
