@@ -30,7 +30,7 @@ from intentrec.components.workers import Workers
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import LogSummary, Standing
-from intentrec.schemas.features import LENGTH, example_schema
+from intentrec.schemas.features import LENGTH, USER_KEY, example_schema
 from intentrec.schemas.split import SplitPlan
 
 _SAMPLED_EVENTS = 30_000
@@ -141,7 +141,9 @@ class _Job:
     def _sample(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         events = batch.column(LENGTH).flatten().to_numpy().sum()
         stride = 1 + events * self.summary.buckets // _SAMPLED_EVENTS
-        return batch.take(np.arange(0, len(batch), stride))
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        del columns[USER_KEY]
+        return pa.RecordBatch.from_pydict(columns).take(np.arange(0, len(batch), stride))
 
 
 def _write_examples(

@@ -21,12 +21,14 @@ from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
 from intentrec.components.event_table import Bucket, encode, run_starts
 from intentrec.components.workers import Workers
+from intentrec.models.users import user_keys
 from intentrec.schemas import catalog as layout
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN
 from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
 MAX_CONTEXT_VALUES = 1_000  # Rarer values share the embedding of the unknown.
+_MOST_USERS = 500_000  # The most active. The others share the embedding of the unknown too.
 _FILE = "catalog.npz"
 _GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
 
@@ -69,9 +71,7 @@ def build_catalogs(
 ) -> None:
     summary = files.read_record(events, LogSummary)
     outputs = [(plan.before_cutoff, at_cutoff), (plan.before_end, at_end)]
-    count = partial(
-        _count_bucket, events=events, plan=plan, outputs=outputs, context=summary.context
-    )
+    count = partial(_count_bucket, events=events, plan=plan, outputs=outputs, summary=summary)
     workers.map(count, range(summary.buckets))
     workers.map(partial(_merge, summary=summary, fresh_since=plan.validation.since), outputs)
 
@@ -81,9 +81,14 @@ def _part(folder: str, name: str, bucket: int) -> str:
 
 
 def _count_bucket(
-    number: int, events: str, plan: SplitPlan, outputs: list[tuple[Period, str]], context: list[str]
+    number: int,
+    events: str,
+    plan: SplitPlan,
+    outputs: list[tuple[Period, str]],
+    summary: LogSummary,
 ) -> None:
     whole = Bucket.read(events, number)
+    counted = ("event_type", *map(context_field, summary.context))
     for period, folder in outputs:
         bucket = learnable(whole, plan, period)
         tick = np.searchsorted(period.ticks, bucket.time).astype(np.int16)
@@ -91,9 +96,8 @@ def _count_bucket(
             "items": _items(bucket, period.start),
             "counts": _counts(bucket, tick),
             "visits": _visits(bucket, tick),
-            **{
-                name: _values(bucket, name) for name in ("event_type", *map(context_field, context))
-            },
+            "users": _users(bucket, period.start, _MOST_USERS // summary.buckets),
+            **{name: _values(bucket, name) for name in counted},
         }
         for name, table in parts.items():
             files.write_table(_part(folder, name, number), table)
@@ -103,6 +107,14 @@ def _values(bucket: Bucket, name: str) -> pa.Table:
     names, codes = bucket.names(name), bucket.codes(name)
     rows, reward = (np.bincount(codes, by, len(names)) for by in (None, bucket.reward))
     return pa.table({"name": names, "rows": rows, "reward": reward}).filter(rows > 0)
+
+
+def _users(bucket: Bucket, start: int, most: int) -> pa.Table:
+    """The keys of the `most` active users who have two events to learn from."""
+    events = np.bincount(bucket.user[bucket.time >= start])
+    active = np.argsort(-events, kind="stable")[: min(most, (events >= 2).sum())]
+    keys = user_keys(bucket.names("user_id").take(active).to_numpy(False))
+    return pa.table({"key": keys.numpy()})
 
 
 def _items(bucket: Bucket, start: int) -> pa.Table:
@@ -207,6 +219,7 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
         has_logging_policy=summary.has_logging_policy,
         ticks=np.array(period.ticks),
         fresh_since=fresh_since,
+        user_keys=np.unique(pa.concat_tables(parts("users"))["key"].to_numpy()),
         count_item=count_item.astype(np.int32),
         count_tick=count_tick.astype(np.int16),
         count_events=total["events"].to_numpy().astype(np.float32),

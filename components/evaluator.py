@@ -65,14 +65,14 @@ def score(export: str, cases: HeldOut, catalog: Catalog, incumbent: str | None) 
 
     rankings, chosen = rank(cases.rewarded), cases.rewarded["chosen"].to_pylist()
     scored, estimated = Scored.of(cases.rewarded, rankings), None
-    if len(cases.logged) and exports[MODEL].is_finite():
+    if len(cases.logged) and exports[MODEL].is_finite:
         estimated = Estimated.of(cases.logged, rank(cases.logged), exports[MODEL], catalog)
     rankers = [name for name in rankings if name != INCUMBENT or scored.chosen.is_fair.all()]
     reward = scored.chosen.reward.to_numpy()
     evaluation = Evaluation(
         users=scored.users,
         requests=len(cases.rewarded),
-        is_finite=exports[MODEL].is_finite(),
+        is_finite=exports[MODEL].is_finite,
         accuracy={
             name: metrics.accuracy(rankings[name], chosen, reward, catalog.items)
             for name in rankers

@@ -20,11 +20,13 @@ class Export:
     def __init__(self, folder: str) -> None:
         self._loaded = tf.saved_model.load(folder)
         self._items = max(weight.shape[0] for weight in self._loaded.weights)  # At least.
-        self.has_finite_scores = True  # So far.
-
-    def is_finite(self) -> bool:
+        self.functions = dict(self._loaded.signatures)
+        if hasattr(self._loaded, "attention"):
+            self.functions["attention"] = self._loaded.attention
         weights = (weight for weight in self._loaded.weights if weight.dtype.is_floating)
-        return self.has_finite_scores and all(np.isfinite(w.numpy()).all() for w in weights)
+        self.is_finite = all(
+            np.isfinite(w.numpy()).all() for w in weights
+        )  # And its scores so far.
 
     def rank(self, requests: pa.Table, length: int = AT) -> list[list[str]]:
         """The first items of `serving_default` for each request."""
@@ -32,7 +34,7 @@ class Export:
         for rows, reply in self.batches("serving_default", requests):
             for row, items in zip(rows, reply["item_ids"][:, :length], strict=True):
                 rankings[row] = [item.decode() for item in items]
-            self.has_finite_scores &= bool(np.isfinite(reply["scores"]).all())
+            self.is_finite &= bool(np.isfinite(reply["scores"]).all())
         return rankings
 
     def call(self, signature: str, requests: pa.Table) -> dict[str, np.ndarray]:
@@ -45,7 +47,7 @@ class Export:
         self, signature: str, requests: pa.Table
     ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
         """The rows of each batch, and its reply."""
-        function = self._loaded.signatures[signature]
+        function = self.functions[signature]
         specs = function.structured_input_signature[1]
         most = (
             _BATCH if signature != "log_probabilities" else min(_BATCH, _LOGITS // self._items + 1)

@@ -26,6 +26,10 @@ COLD_SETTINGS = (
     "model.encoder",
     "model.width",
     "model.without",
+    "model.pooling",
+    "model.ablation",
+    "model.loss",
+    "model.readout",
 )
 
 

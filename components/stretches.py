@@ -11,6 +11,7 @@ from intentrec.components.actions import Actions
 from intentrec.components.event_table import Bucket, run_firsts, run_starts
 from intentrec.components.novelty import novelty
 from intentrec.models.behaviour import Activity
+from intentrec.models.users import user_keys
 from intentrec.schemas import features
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import context_field
@@ -69,6 +70,7 @@ class Timelines:
         new_item, new_topic = novelty(bucket, self.actions.reward, self.layout.topics, moments)
         returns = self.actions.returns.astype(np.float32)
         propensity = self.actions.propensity.astype(np.float32)
+        keys = user_keys(bucket.text("user_id", first).to_numpy(False)).numpy()
 
         batch_of = np.cumsum(last + 1 - start) // _EVENTS_PER_BATCH
         for some in np.split(np.arange(len(first)), np.flatnonzero(run_starts(batch_of))[1:]):
@@ -93,6 +95,7 @@ class Timelines:
                 features.LENGTH: lists(each, np.diff(offsets)),
                 features.MOMENTS: lists(each, np.diff(by_moment)),
                 features.NEWEST: lists(each, bucket.time[last[some]]),
+                features.USER_KEY: lists(each, keys[some]),
             }
             for field in map(context_field, self.layout.context):
                 columns[field] = lists(by_moment, self._bytes(field, moments[chosen]))

@@ -6,10 +6,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from intentrec.models.history import NEVER, Events, pack, unpack
+from intentrec.models.history import NEVER, Events, History, pack, unpack
 from intentrec.models.inputs import Inputs, Reader
 from intentrec.models.intent import Moments
 from intentrec.models.negatives import Negatives, NegativeSampler, mark_chosen, seen_among
+from intentrec.models.pairwise import Rivals, RivalSampler, rival_shares
+from intentrec.models.shelves import Shelves
 from intentrec.models.surprise import MomentKinds
 from intentrec.models.trends import Trends
 from intentrec.schemas import features
@@ -43,6 +45,7 @@ class Batch(NamedTuple):
     y: tf.Tensor  # float [N, Y]
     y_known: tf.Tensor  # float [N]
     kinds: tf.Tensor  # float [N, KINDS], for the surprise analysis.
+    rivals: Rivals | None  # For the pairwise loss.
 
     @property
     def moments(self) -> Moments:
@@ -56,9 +59,13 @@ class BatchMaker:
         self, catalog: Catalog, recency: np.ndarray, weights: np.ndarray, config: Config
     ) -> None:
         settings = config.model.settled(catalog.has_logging_policy)
-        self._corrects = settings.corrects
+        # Whether an item of the history keeps its catalogue logit.
+        self._keeps_seen = settings.corrects or settings.kind == "ka_memnn"
+        self._rivals = None
+        if settings.loss == "pairwise":
+            self._rivals = RivalSampler(Shelves.of(catalog, config.topics))
         self._kinds = MomentKinds(catalog.event_types, config.searches)
-        self.reader, self.trends = Reader(catalog, settings), Trends(catalog)
+        self.reader, self.trends = Reader(catalog, config), Trends(catalog)
         self._weights = tf.constant(weights, tf.float32)
         self._sampler = NegativeSampler(
             catalog.totals(catalog.count_events * recency[catalog.count_tick]), settings.corrects
@@ -72,7 +79,7 @@ class BatchMaker:
                 [], _DTYPES[feature.type], allow_missing=True
             )
             for feature in features.example_schema(list(catalog.contexts)).feature
-        }
+        } | {features.USER_KEY: tf.io.FixedLenFeature([], tf.int64)}
 
     def __call__(self, records: tf.Tensor, boost: tf.Tensor, draws: tf.Tensor) -> Batch:
         """`boost` [B] makes up for examples that were skipped. `draws` [2] lie in [0, 1)."""
@@ -100,7 +107,7 @@ class BatchMaker:
 
         context = [per_request(name) for name in self._context]
         x, y = per_request(features.X, self._widths[0]), per_request(features.Y, self._widths[1])
-        inputs = self.reader.inputs(history, tick, context, x)
+        inputs = self.reader.inputs(history, example[features.USER_KEY], tick, context, x)
 
         request, item, returns, count, propensity = _actions(events, asked_at, example, boost)
         recency = tf.gather(self._weights, tf.gather(own_tick, request))
@@ -117,7 +124,7 @@ class BatchMaker:
         )
         drawn, log_inclusion = self._sampler.draw(draws[0])
         is_seen = seen_among(drawn, history)
-        is_replaced = tf.zeros_like(is_seen) if self._corrects else is_seen
+        is_replaced = tf.zeros_like(is_seen) if self._keeps_seen else is_seen
         is_counted = mark_chosen(is_replaced, drawn, request, item)
         negatives = Negatives(
             item=drawn,
@@ -128,7 +135,23 @@ class BatchMaker:
         )
         y_known = tf.cast(per_request(features.Y_KNOWN), tf.float32)
         kinds = self._kinds(per_request(features.NEW_ITEM), per_request(features.NEW_TOPIC), x, y)
-        return Batch(inputs, actions, negatives, y, y_known, kinds)
+        rivals = self._draw_rivals(history, actions, tick, draws)
+        return Batch(inputs, actions, negatives, y, y_known, kinds, rivals)
+
+    def _draw_rivals(
+        self, history: History, actions: Actions, tick: tf.Tensor, draws: tf.Tensor
+    ) -> Rivals | None:
+        if self._rivals is None:
+            return None
+        item = self._rivals.draw(actions.item, tf.cast(draws * 2**31, tf.int64))
+        request = actions.request[:, None]
+        pairs = tf.concat(
+            [pack(actions.request, actions.item), tf.reshape(pack(request, item), [-1])], 0
+        )
+        count = tf.size(actions.item)  # The actions are distinct, so they take the first numbers.
+        is_chosen = tf.reshape(tf.unique(pairs).idx[count:] < count, tf.shape(item))
+        share = rival_shares(is_chosen | history.has_seen(request, item))
+        return Rivals(item, share, self.trends.at(item, tf.gather(tick, request)))
 
 
 def _actions(

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from intentrec.models.optimizer import Optimizer
-from intentrec.models.policy import Policy
+from intentrec.models.ranker import Ranker
 from intentrec.models.tables import Table
 
 
@@ -27,7 +27,7 @@ class Checkpoint:
     """The state of `policy`. `optimizer_of` gives the optimiser of each of its variables."""
 
     def __init__(
-        self, policy: Policy, optimizers: list[Optimizer], optimizer_of: list[Optimizer]
+        self, policy: Ranker, optimizers: list[Optimizer], optimizer_of: list[Optimizer]
     ) -> None:
         parts = dict(_parts(policy))
         names = {part.ref(): name for name, part in parts.items() if isinstance(part, tf.Variable)}

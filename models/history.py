@@ -106,8 +106,14 @@ class History:
 
     def last_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         """The position of the newest event on `key` that `request` scores as a repeat, or -1."""
+        return self._last_among(self.scored, request, key)
+
+    def has_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        return self._last_among(self.seen, request, key) >= 0
+
+    def _last_among(self, counts: tf.Tensor, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
         start = self._group(tf.gather(self.row, request), key) * self._width
-        stop = start + tf.cast(tf.gather(self.scored, request), tf.int64)
+        stop = start + tf.cast(tf.gather(counts, request), tf.int64)
         after = tf.reshape(tf.searchsorted(self._index, tf.reshape(stop, [-1])), tf.shape(stop))
         return tf.cast(tf.maximum(tf.gather(self._index, after - 1) - start, -1), tf.int32)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from intentrec.models.banks import Banks, fill_banks
 from intentrec.models.history import (
     NEVER,
     NO_ITEM,
@@ -20,8 +21,8 @@ from intentrec.models.history import (
 from intentrec.models.neighbours import Neighbours, Votes
 from intentrec.models.repeats import Repeats, describe_repeats
 from intentrec.schemas.catalog import UNKNOWN, Catalog
-from intentrec.schemas.config import ModelConfig
-from intentrec.schemas.events import DAY_MS, is_impression
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import DAY_MS, MINUTE_MS, is_impression
 from intentrec.schemas.features import STRETCH_MOMENTS
 
 ENCODED_MOMENTS = STRETCH_MOMENTS + 8  # So that even a stretch's first request has a run-up.
@@ -48,22 +49,31 @@ class Inputs(NamedTuple):
     situation: tf.Tensor  # float [N, F]: the history's size and age, and the age of the counts.
     context: tf.Tensor  # int32 [N, context columns]
     x: tf.Tensor  # float [N, X]
+    user: tf.Tensor  # int32 [N]
+    banks: Banks | None  # For a model with a memory.
 
 
-def vocabulary(names: Sequence[str]) -> tf.lookup.StaticHashTable:
+def vocabulary(
+    names: Sequence[str] | np.ndarray, kind: tf.DType = tf.string
+) -> tf.lookup.StaticHashTable:
     indices = np.arange(1, len(names) + 1, dtype=np.int32)
-    entries = tf.lookup.KeyValueTensorInitializer(tf.constant(names, tf.string), indices)
+    entries = tf.lookup.KeyValueTensorInitializer(tf.constant(names, kind), indices)
     return tf.lookup.StaticHashTable(entries, UNKNOWN)
 
 
 class Reader:
     """Holds the catalogue's tables, and has no weights."""
 
-    def __init__(self, catalog: Catalog, settings: ModelConfig, serving: bool = False) -> None:
-        self._without = settings.without
+    def __init__(self, catalog: Catalog, config: Config, serving: bool = False) -> None:
+        settings = config.model.settled(catalog.has_logging_policy)
+        self._without, self._has_memory = settings.without, settings.has_memory
+        self.session_gap_ms = round(config.behaviour.session_gap_minutes * MINUTE_MS)
+        # A table cannot be empty, and no key is negative.
+        has_users = settings.kind == "ka_memnn" and len(catalog.user_keys)
+        self._users = vocabulary(catalog.user_keys if has_users else np.array([-1]), tf.int64)
         self.items, self._types = vocabulary(catalog.items), vocabulary(catalog.event_types)
         self._contexts = [vocabulary(values) for values in catalog.contexts.values()]
-        self.tables = [self.items, self._types, *self._contexts]
+        self.tables = [self.items, self._types, self._users, *self._contexts]
         self._item_count = len(catalog.items)
         self.has_types = catalog.event_types != [""]
         rewards = np.array([0, *catalog.type_rewards], np.float32)
@@ -90,9 +100,14 @@ class Reader:
         return History(events, asked_at, scores_repeats="repeats" not in self._without)
 
     def inputs(
-        self, history: History, tick: tf.Tensor, context: Sequence[tf.Tensor], x: tf.Tensor
+        self,
+        history: History,
+        user_keys: tf.Tensor,
+        tick: tf.Tensor,
+        context: Sequence[tf.Tensor],
+        x: tf.Tensor,
     ) -> Inputs:
-        """Each request may use what the catalogue counted before its `tick`, int32 [N]."""
+        """`user_keys` is [B]. A request may use what was counted before its `tick`, int32 [N]."""
         events, time = history.events, history.time
         repeats = describe_repeats(history, tf.gather(self._type_reward, events.kind))
         may_vote = tf.gather(self._is_visit, events.kind) & ("neighbours" not in self._without)
@@ -108,6 +123,9 @@ class Reader:
         indices = [
             table.lookup(values) for table, values in zip(self._contexts, context, strict=True)
         ]
+        banks = None
+        if self._has_memory:
+            banks = fill_banks(history, repeats.is_latest, self.session_gap_ms)
         return Inputs(
             item=events.item,
             kind=events.kind,
@@ -119,6 +137,8 @@ class Reader:
             situation=tf.stack(situation, 1),
             context=tf.stack(indices, 1) if indices else tf.zeros([tf.size(time), 0], tf.int32),
             x=x,
+            user=tf.gather(self._users.lookup(user_keys), history.row),
+            banks=banks,
         )
 
 

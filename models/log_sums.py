@@ -20,6 +20,12 @@ def segment_log_sum_exp(logits: tf.Tensor, segment: tf.Tensor, count: tf.Tensor)
     return top + tf.math.log(tf.math.unsorted_segment_sum(tf.exp(shifted), segment, count) + 1e-30)
 
 
+def segment_softmax(logits: tf.Tensor, segment: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Each logit's share of its segment, or 0 where that is negative."""
+    total = tf.gather(segment_log_sum_exp(logits, segment, count), tf.maximum(segment, 0))
+    return tf.exp(tf.where(segment >= 0, logits - total, float("-inf")))
+
+
 def log_add(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     """Either may be −∞, but not both."""
     return tf.maximum(one, other) + tf.math.softplus(-tf.abs(one - other))

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras as keras
 from tensorflow_recommenders.experimental.optimizers import CompositeOptimizer
 
-from intentrec.models.policy import Policy
+from intentrec.models.ranker import Ranker
 from intentrec.models.tables import Table
 from intentrec.schemas.config import TrainingConfig
 
@@ -23,7 +23,7 @@ def _densify(pairs: Iterable[Gradient]) -> list[Gradient]:
 
 
 def make_optimizer(
-    policy: Policy, settings: TrainingConfig, pace: float
+    policy: Ranker, settings: TrainingConfig, pace: float
 ) -> tuple[CompositeOptimizer, list[Optimizer]]:
     """Also returns the optimiser of each trainable weight. `pace` scales Adagrad's rate.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
@@ -10,14 +9,16 @@ import tf_keras as keras
 
 from intentrec.models.behaviour_head import BehaviourHead, Query
 from intentrec.models.dense import Dense
-from intentrec.models.distributions import Latent
 from intentrec.models.encoders import ENCODERS
 from intentrec.models.history import collect, pick
 from intentrec.models.inputs import Inputs
 from intentrec.models.intent import LatentIntent
 from intentrec.models.items import ItemVectors
+from intentrec.models.memory import Memory
 from intentrec.models.neighbours import VoteLogits
+from intentrec.models.ranker import Decision, Ranker, normalise
 from intentrec.models.repeats import RepeatLogits
+from intentrec.models.shelves import Shelves
 from intentrec.models.tables import Table
 from intentrec.models.trends import TREND_WIDTH, TrendVectors
 from intentrec.schemas.catalog import Catalog
@@ -30,23 +31,9 @@ from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 # policy has only noisy rewards to go on, and so more to take back.
 SHRINKAGE, CORRECTED_SHRINKAGE = 0.7, 0.35
 _SMALL_WIDTH = 8
-_VIEWS = 3
 
 
-class Decision(NamedTuple):
-    query: Query
-    repeat_logits: tf.Tensor  # [N, T], −∞ but for the newest event on each item.
-    vote_logits: tf.Tensor  # [N, VOTES], −∞ where there is no vote.
-    prior: Latent | None
-    state: tf.Tensor  # [N, F], for the behaviour head.
-
-
-def _normalise(values: tf.Tensor) -> tf.Tensor:
-    """To a root mean square of 1, but for vectors near 0. Keras's layer norm is slow on a CPU."""
-    return values * tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + 1e-3)
-
-
-class Policy(keras.layers.Layer):
+class Policy(Ranker):
     def __init__(self, catalog: Catalog, config: Config) -> None:
         super().__init__()
         self.settings = settings = config.model.settled(catalog.has_logging_policy)
@@ -68,12 +55,17 @@ class Policy(keras.layers.Layer):
         self._contexts = [
             Table.embedding(names, _SMALL_WIDTH) for names in catalog.contexts.values()
         ]
-        self._timing = Dense(width, kernel_initializer="zeros")
-        self._encoder = ENCODERS[settings.encoder](width)
+        if settings.has_memory:
+            self.memory = Memory(Shelves.of(catalog, config.topics), settings)
+            self._ask = keras.layers.Dense(width)
+        else:
+            self._timing = Dense(width, kernel_initializer="zeros")
+            self._encoder = ENCODERS[settings.encoder](width)
+        views = 2 + (len(self.memory.time_units) if self.memory else 1)
         self._fuse = keras.layers.Dense(2 * width)
         self._post_fusion = keras.layers.Dense(width)
         self._summary = tfrs.layers.blocks.MLP([64, 32], final_activation="relu")
-        self._mix = keras.layers.Dense(_VIEWS + TREND_WIDTH + 1, kernel_initializer="zeros")
+        self._mix = keras.layers.Dense(views + TREND_WIDTH + 1, kernel_initializer="zeros")
         self._repeats = RepeatLogits(-3 if settings.corrects else 4)
         self._votes = VoteLogits(-4 if settings.corrects else 3)
         self._seen = self.behaviour_head = None
@@ -85,30 +77,32 @@ class Policy(keras.layers.Layer):
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False
     ) -> Decision:
-        """`items` [B, T, D] are the history's vectors. `noise` [N, noise_width] is N(0, I)."""
-
         def drop(values: tf.Tensor) -> tf.Tensor:
             return tf.nn.dropout(values, self.settings.dropout) if training else values
 
         kinds = self._kinds(inputs.kind)
-        views = self._views(inputs, items, kinds, drop)
         known = [inputs.situation, inputs.clock]
         known += [table(inputs.context[:, column]) for column, table in enumerate(self._contexts)]
         prior = None
         if self.intent is not None:
             prior = self.intent.prior(inputs.x, inputs.clock, inputs.context)
             known.append(tf.stop_gradient(prior.sample(noise)))
+        views, attention = self._views(inputs, items, kinds, drop), None
+        if self.memory:  # z asks in the place of a user's embedding, and so searches have a say.
+            asking = self._ask(tf.concat([*views, *known], 1))
+            hops, attention = self.memory(inputs.banks, asking, items + kinds)
+            views += map(normalise, hops)
         fused = self._fuse(tf.concat([drop(tf.concat(views, 1)), *known], 1))
         if self._raw is not None:
             fused += inputs.x @ self._raw.rows
         fused = tf.nn.relu(fused)
         summary = self._summary(tf.concat([fused, *known], 1))
-        mix, trend, scale = tf.split(self._mix(summary), [_VIEWS, TREND_WIDTH, 1], 1)
+        mix, trend, scale = tf.split(self._mix(summary), [len(views), TREND_WIDTH, 1], 1)
         user = self._post_fusion(drop(fused))
         for place, view in enumerate(views):
             user += (1 + mix[:, place : place + 1]) * view
         shrinkage = CORRECTED_SHRINKAGE if self.settings.corrects else SHRINKAGE
-        user = _normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else shrinkage))
+        user = normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else shrinkage))
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
         trend += tf.one_hot(0, TREND_WIDTH)
         without = self.settings.without
@@ -122,6 +116,7 @@ class Policy(keras.layers.Layer):
             vote_logits=self._votes(inputs.votes, summary),
             prior=prior,
             state=tf.concat([fused, *known], 1),
+            attention=attention,
         )
 
     def _views(
@@ -131,14 +126,16 @@ class Policy(keras.layers.Layer):
         kinds: tf.Tensor,
         drop: Callable[[tf.Tensor], tf.Tensor],
     ) -> list[tf.Tensor]:
-        """Three summaries [N, D] of a history: the encoder's state, its last input, and a mean."""
+        """Summaries [N, D] of a history: any encoder's state, its last input, and a mean."""
         steps = inputs.steps
         shape = tf.shape(steps.scale)
         pooled = tf.math.unsorted_segment_sum(items + kinds, steps.of_event, shape[0] * shape[1])
         pooled = tf.reshape(pooled, [shape[0], shape[1], self.settings.width]) * steps.scale
-        pooled = drop(_normalise(pooled))
-        both = tf.concat([self._encoder(pooled + self._timing(steps.timing)), pooled], 2)
-        latest = pick(tf.pad(both, [[0, 0], [1, 0], [0, 0]]), steps.row, steps.seen)
+        pooled = drop(normalise(pooled))
+        parts = [pooled]
+        if not self.memory:
+            parts.insert(0, self._encoder(pooled + self._timing(steps.timing)))
+        latest = pick(tf.pad(tf.concat(parts, 2), [[0, 0], [1, 0], [0, 0]]), steps.row, steps.seen)
         weights = tf.where(inputs.repeats.is_latest, tf.exp(-inputs.repeats.moments_ago), 0.0)
-        mean = _normalise(collect(weights @ items, inputs.asked))
-        return [*tf.split(latest, 2, 1), mean]
+        mean = normalise(collect(weights @ items, inputs.asked))
+        return [*tf.split(latest, len(parts), 1), mean]

@@ -6,10 +6,12 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
-from intentrec.models.batches import Batch
+from intentrec.models.batches import Actions, Batch
+from intentrec.models.behaviour_head import Query
 from intentrec.models.correction import importance_weight, reinforce_loss
 from intentrec.models.intent import IntentLosses
-from intentrec.models.policy import Decision, Policy
+from intentrec.models.pairwise import Rivals, log_preference
+from intentrec.models.ranker import Decision, Ranker
 from intentrec.models.softmax import Vectors, log_probability
 from intentrec.models.surprise import KINDS
 from intentrec.schemas.config import ModelConfig
@@ -27,6 +29,7 @@ class Losses(NamedTuple):
     elbo: tf.Tensor
     kl: tf.Tensor  # [N]
     intent: tf.Tensor
+    penalty: tf.Tensor
 
 
 class Logged(NamedTuple):
@@ -38,13 +41,13 @@ class Logged(NamedTuple):
 
 
 class Reinforce(tfrs.Model):
-    """Trains a `Policy` on batches.
+    """Trains a `Ranker` on batches.
 
     A corrected one takes its scale from the log's `mean_return`, and never from a batch. A batch
     has timelines of one length, so its own mean would hide what makes users stay or leave.
     """
 
-    def __init__(self, policy: Policy, mean_return: float = 1) -> None:
+    def __init__(self, policy: Ranker, mean_return: float = 1) -> None:
         super().__init__()
         self.policy, self._mean_return = policy, mean_return
         self._tally = tf.Variable(tf.zeros([2, len(FIGURES)]), trainable=False)
@@ -60,7 +63,7 @@ class Reinforce(tfrs.Model):
         weights = tf.concat([[returns, actions, known], tf.reduce_sum(kinds, 0)], 0)
         self._tally.assign_add(tf.stack([sums, weights]))
         latent = self.policy.settings.elbo_weight * losses.intent
-        return losses.recommendation + losses.behaviour + latent
+        return losses.recommendation + losses.behaviour + latent + losses.penalty
 
     def take_tally(self) -> np.ndarray:
         """Each of FIGURES since the last call: a row of weighted sums, and one of their weights."""
@@ -69,7 +72,7 @@ class Reinforce(tfrs.Model):
         return tally
 
     def losses_of(self, batch: Batch, training: bool) -> Losses:
-        log_policy, decision = self.log_policy(batch, training)
+        log_policy, decision, penalty = self.log_policy(batch, training)
         logged = self.logged(batch, decision)
         recommendation = reinforce_loss(
             log_policy, logged.log_behaviour, logged.advantage, self.policy.settings
@@ -84,20 +87,27 @@ class Reinforce(tfrs.Model):
             latent = IntentLosses(tf.zeros([]), 0 * batch.y_known, tf.zeros([]))
         else:
             latent = intent.losses_of(batch.moments, prior)
-        return Losses(recommendation, logged.loss, *latent)
+        return Losses(recommendation, logged.loss, *latent, penalty)
 
-    def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision]:
-        """log π(a|s) of each action."""
+    def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision, tf.Tensor]:
+        """log π(a|s) of each action, or what the pairwise loss has in its place, and a penalty."""
         policy, negatives = self.policy, batch.negatives
         history, chosen, sampled = policy.items.look_up(
-            batch.inputs.item, batch.actions.item, negatives.item
+            batch.inputs.item, batch.actions.item, (batch.rivals or negatives).item
         )
         shape = [tf.size(negatives.snapshot), policy.noise_width]
         # Validation scores are compared with one another, so they all get the same draw.
         noise = tf.random.normal(shape) if training else tf.random.stateless_normal(shape, [0, 0])
         decision = policy(batch.inputs, history, noise, training=training)
         vectors = Vectors(chosen, sampled, policy.trends)
-        return log_probability(batch, decision.query, vectors, decision), decision
+        penalty = policy.penalty(batch.inputs, chosen, sampled)
+        if batch.rivals:
+            return (
+                _pairwise(batch.actions, batch.rivals, decision.query, vectors),
+                decision,
+                penalty,
+            )
+        return log_probability(batch, decision.query, vectors, decision), decision, penalty
 
     def logged(self, batch: Batch, decision: Decision) -> Logged:
         head, actions = self.policy.behaviour_head, batch.actions
@@ -119,10 +129,18 @@ class Reinforce(tfrs.Model):
     def judge(self, batch: Batch) -> tf.Tensor:
         """Sums from which `stopping` scores held-out batches: [A, 4] of a numerator, its
         denominator, the baseline and the count."""
-        log_policy, decision = self.log_policy(batch, training=False)
+        log_policy, decision, _ = self.log_policy(batch, training=False)
         actions, settings = batch.actions, self.policy.settings
         ratio, logged = [actions.weight * log_policy, actions.weight], self.logged(batch, decision)
         if settings.corrects:
             weight = importance_weight(log_policy, logged.log_behaviour, settings.weight_cap)
             ratio = [weight * logged.advantage, weight * actions.count]
         return tf.stack([*ratio, actions.weight - logged.advantage, actions.count], 1)
+
+
+def _pairwise(actions: Actions, rivals: Rivals, query: Query, vectors: Vectors) -> tf.Tensor:
+    asking = tf.gather(query.vector, actions.request)
+    chosen = tf.concat([vectors.chosen, vectors.trends(actions.trend)], 1)
+    others = tf.concat([vectors.sampled, vectors.trends(rivals.trend)], 2)
+    scores = tf.reduce_sum(asking * chosen, 1), tf.reduce_sum(asking[:, None] * others, 2)
+    return log_preference(*scores, rivals.share)

@@ -9,7 +9,7 @@ from intentrec.models.behaviour_head import Query
 from intentrec.models.history import pick
 from intentrec.models.log_sums import log_sum_exp, segment_log_sum_exp
 from intentrec.models.negatives import Negatives
-from intentrec.models.policy import Decision
+from intentrec.models.ranker import Decision
 from intentrec.models.trends import TREND_WIDTH, TrendVectors
 
 

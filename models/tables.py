@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
+from scipy.sparse import csr_matrix
 
 
 def stored(values: np.ndarray | tf.Tensor | Sequence[str]) -> tf.Variable:
@@ -14,6 +15,22 @@ def stored(values: np.ndarray | tf.Tensor | Sequence[str]) -> tf.Variable:
     directly is copied whole at every later read.
     """
     return tf.Variable(values, trainable=False)
+
+
+class Lists:
+    """A list of indices for each row of a sparse matrix."""
+
+    def __init__(self, matrix: csr_matrix) -> None:
+        self._starts = stored(matrix.indptr.astype(np.int32))
+        self._values = stored(matrix.indices.astype(np.int32))
+
+    def __call__(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The lists of `rows` [R] end to end, and the offsets [R + 1] between them."""
+        starts = tf.convert_to_tensor(self._starts)
+        offsets, places = tf.raw_ops.RaggedRange(
+            starts=tf.gather(starts, rows), limits=tf.gather(starts, rows + 1), deltas=1
+        )
+        return tf.gather(tf.convert_to_tensor(self._values), places), offsets
 
 
 class Table(keras.layers.Layer):

@@ -16,6 +16,7 @@ from intentrec.models.batches import Batch, BatchMaker
 from intentrec.models.checkpoint import Checkpoint
 from intentrec.models.curves import Record
 from intentrec.models.feed import RAW_BATCH, Feed
+from intentrec.models.ka_memnn import KaMemNN
 from intentrec.models.optimizer import make_optimizer
 from intentrec.models.policy import Policy
 from intentrec.models.reinforce import FIGURES, Reinforce
@@ -77,7 +78,7 @@ class Training:
             tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
         )
 
-        self.policy = Policy(catalog, config)
+        self.policy = (KaMemNN if config.model.kind == "ka_memnn" else Policy)(catalog, config)
         self._model = Reinforce(self.policy, self._mean_return(catalog))
         # Creates the weights now, or the step would be traced twice.
         self._model.compute_loss(next(self._stream))

@@ -11,7 +11,7 @@ from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.locks import round_lock
 from intentrec.pipeline.differences import paired_variants
 from intentrec.schemas.comparison import Comparison, PerUser
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, ModelConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import TrainingSummary
 
@@ -68,7 +68,7 @@ def _train(
     from intentrec.pipeline.local import BEAM_ARGS, run_steps
 
     def examples_key(config: Config) -> tuple[object, ...]:
-        return config.behaviour, config.model.correction
+        return config.behaviour, config.model.kind, config.model.correction
 
     # One set of cases scores them all: the control's, with all that any variant can read.
     configs = list(variants.values())
@@ -79,7 +79,7 @@ def _train(
     judge = configs[0].model_copy(
         update={
             "behaviour": configs[0].behaviour.model_copy(update={"history": history}),
-            "model": configs[0].model.model_copy(update={"correction": correction}),
+            "model": ModelConfig(correction=correction),
         }
     )
     data = DataSteps(judge, folder.path, cold=True)

@@ -21,6 +21,7 @@ class Catalog:
     has_logging_policy: bool  # As in `FolderRecord`.
     ticks: np.ndarray  # As in `Period`.
     fresh_since: int  # The time from which the Trainer was not given the events to learn.
+    user_keys: np.ndarray  # Of the users who can have an embedding.
 
     # Item i's categories are category_indices[category_starts[i] : category_starts[i + 1]].
     category_starts: np.ndarray

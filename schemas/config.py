@@ -71,10 +71,10 @@ class BehaviourConfig(Section):
 
 
 class ModelConfig(Section):
-    kind: Literal["intent"] = "intent"
+    kind: Literal["intent", "ka_memnn"] = "intent"
     intent: Literal["gaussian", "discrete", "raw", "none"] = "gaussian"
     intents: Annotated[int, Field(ge=2, le=64)] = 4
-    encoder: Literal["gru", "attention"] = "attention"
+    encoder: Literal["gru", "attention", "memory"] = "attention"
     width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64
     dropout: Share = 0.3
     elbo_weight: PositiveFloat = 0.1
@@ -82,9 +82,20 @@ class ModelConfig(Section):
     correction: Literal["auto", "none", "standard", "top_k"] = "auto"
     slate_size: Annotated[int, Field(ge=1, le=1_000)] = 16
     weight_cap: Annotated[float, Field(ge=1)] = math.exp(3)
+    pooling: Literal["weighted", "average", "max"] = "weighted"
+    ablation: Literal["none", "gc", "nc", "l", "s", "ls"] = "none"
+    loss: Literal["softmax", "pairwise"] = "softmax"
+    readout: Literal["blend", "last_hop"] = "blend"
+    embedding_l2: NonNegativeFloat = 0.001
+    weight_l2: NonNegativeFloat = 0.0001
 
     def settled(self, has_logging_policy: bool) -> "ModelConfig":
-        """With `auto` resolved."""
+        """With `auto` resolved, and without the parts that this kind of model lacks."""
+        if self.kind == "ka_memnn":
+            without = sorted({*self.without, "neighbours"})
+            return self.model_copy(
+                update={"intent": "none", "correction": "none", "without": without}
+            )
         if self.correction != "auto":
             return self
         return self.model_copy(update={"correction": "top_k" if has_logging_policy else "none"})
@@ -93,6 +104,18 @@ class ModelConfig(Section):
     def corrects(self) -> bool:
         """Of settings that are settled."""
         return self.correction in ("standard", "top_k")
+
+    @property
+    def has_memory(self) -> bool:
+        return self.kind == "ka_memnn" or self.encoder == "memory"
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> "ModelConfig":
+        if self.kind == "ka_memnn" and self.corrects:
+            raise ValueError("model.correction needs model.kind=intent")
+        if self.kind != "ka_memnn" and self.loss == "pairwise":
+            raise ValueError("model.loss=pairwise needs model.kind=ka_memnn")
+        return self
 
 
 class TopicsConfig(Section):
@@ -251,7 +274,7 @@ def _explain(error: Any) -> str:
         return _unknown_setting(place, list(section.model_fields))
     if error["type"] == "missing":
         return f"the setting {'.'.join(place)} is missing"
-    if not place:
+    if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     return f"{'.'.join(place)}: {error['msg']}, not {error['input']!r}"
 

@@ -3,7 +3,7 @@
 A *moment* is a user's events at one timestamp. An example lists events, oldest first: the
 stretch, after up to `behaviour.history` earlier events. It also lists the stretch's moments that
 have an action, and those actions. Without a correction, those that return nothing are left out. It
-holds no user id.
+holds a hash of the user's id, and never the id.
 """
 
 from collections.abc import Sequence
@@ -33,6 +33,7 @@ NEW_ITEM, NEW_TOPIC = "new_item", "new_topic"
 LENGTH = "length"
 MOMENTS = "moments"
 NEWEST = "newest"
+USER_KEY = "user_key"  # Kept out of the statistics, and so out of the schema.
 
 _WINDOW_COUNTS = ("distinct_items", "new_items", "moments")
 _SESSION_MEASURES = ("session_events", "session_seconds", "idle_seconds")

@@ -38,7 +38,7 @@ class FolderRecord(BaseModel):
             wanted["data.context"] = (sorted(config.context), sorted(self.context))
         if self.intent_outputs is not None:
             outputs = (intent_outputs(config.model), self.intent_outputs)
-            wanted["with this model.intent, the intent signature"] = outputs
+            wanted["with this model.kind and model.intent, the intent signature"] = outputs
         for name, (asked, fixed) in wanted.items():
             if asked != fixed:
                 raise InputError(

@@ -29,6 +29,8 @@ class ExportCard(BaseModel):
 
 def intent_outputs(settings: ModelConfig) -> dict[str, int]:
     """The width of each output of `intent`. A model with no latent intent lacks that signature."""
+    if settings.kind == "ka_memnn":
+        return {}
     return {
         "gaussian": {"mean": INTENT_WIDTH, "stddev": INTENT_WIDTH},
         "discrete": {"probabilities": settings.intents},

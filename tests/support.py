@@ -92,7 +92,9 @@ def run_data_steps(config, folder, out, start, log=None):
 
 
 def recommender_of(training, prepared, catalog=None, **serving):
-    config = prepared.config.model_copy(update={"serving": ServingConfig(**serving)})
+    config = prepared.config.model_copy(
+        update={"serving": ServingConfig(**serving), "model": training.policy.settings}
+    )
     parts = training.policy, training.batches.trends, catalog or prepared.catalog()
     return Recommender(*parts, config, "round-1", training.queries)
 

@@ -13,6 +13,7 @@ from intentrec.components.cases import read_cases
 from intentrec.components.event_table import run_starts
 from intentrec.components.exported import Export
 from intentrec.components.output.folder import REPORT
+from intentrec.components.report.heat_map import heat_map
 from intentrec.components.report.page import Example, render
 from intentrec.components.verdicts import describe_data, describe_round, read_training
 from intentrec.schemas.config import Config
@@ -69,6 +70,11 @@ def choose_examples(export: Export, cases: pa.Table, users: int) -> list[Example
             )[-AT:],
             recommended=[item for item in ranking if item],
             chosen=case["chosen"],
+            heat_map=heat_map(case, next(export.batches("attention", cases[row : row + 1]))[1])
+            if "attention" in export.functions
+            else {},
         )
-        for case, ranking in zip(cases.to_pylist(), export.rank(cases), strict=True)
+        for row, (case, ranking) in enumerate(
+            zip(cases.to_pylist(), export.rank(cases), strict=True)
+        )
     ]

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import jinja2
 
+from intentrec.components.report.heat_map import Cell
 from intentrec.components.report.intents import describe_intent
 from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.metrics import AT, Curves, Metrics
@@ -26,6 +27,7 @@ class Example:
     history: list[tuple[datetime, str, str]]
     recommended: list[str]
     chosen: list[str]
+    heat_map: dict[str, list[Cell]]  # By category, for a model with memory banks.
 
 
 def render(metrics: Metrics, curves: list[Curves], examples: list[Example]) -> str:

@@ -7,24 +7,8 @@ import tensorflow as tf
 from scipy import sparse
 
 from intentrec.models.inputs import vocabulary
-from intentrec.models.tables import stored
+from intentrec.models.tables import Lists
 from intentrec.schemas.catalog import Catalog
-
-
-class Lists:
-    """A list of indices for each row of a sparse matrix."""
-
-    def __init__(self, matrix: sparse.csr_matrix) -> None:
-        self._starts = stored(matrix.indptr.astype(np.int32))
-        self._values = stored(matrix.indices.astype(np.int32))
-
-    def __call__(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The lists of `rows` [R] end to end, and the offsets [R + 1] between them."""
-        starts = tf.convert_to_tensor(self._starts)
-        offsets, places = tf.raw_ops.RaggedRange(
-            starts=tf.gather(starts, rows), limits=tf.gather(starts, rows + 1), deltas=1
-        )
-        return tf.gather(tf.convert_to_tensor(self._values), places), offsets
 
 
 class Wanted(NamedTuple):

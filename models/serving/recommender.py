@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from intentrec.models.behaviour_head import BehaviourHead
+from intentrec.models.groups import Groups, is_among
 from intentrec.models.log_sums import log_add
-from intentrec.models.policy import Policy
+from intentrec.models.ranker import Ranker
 from intentrec.models.serving import replies
 from intentrec.models.serving.categories import Categories, Wanted
-from intentrec.models.serving.groups import Groups, is_among
 from intentrec.models.serving.index import ExactIndex, PartitionedIndex
 from intentrec.models.serving.partitions import Partitions
 from intentrec.models.serving.requests import (
@@ -39,7 +39,7 @@ class Recommender:
 
     def __init__(
         self,
-        policy: Policy,
+        policy: Ranker,
         trends: Trends,
         catalog: Catalog,
         config: Config,
@@ -51,7 +51,7 @@ class Recommender:
         items = tf.range(len(catalog.items) + 1)
         counts = trends.at(items, TICKS)
 
-        def vectors_of(head: Policy | BehaviourHead) -> tf.Variable:
+        def vectors_of(head: Ranker | BehaviourHead) -> tf.Variable:
             return stored(tf.concat([head.items(items), head.trends(counts)], 1))
 
         self.vectors = vectors_of(policy)
@@ -71,6 +71,8 @@ class Recommender:
         }
         if policy.intent:
             self.signatures["intent"] = (self.intent, spec)
+        memory = policy.memory
+        self._shelves = memory and memory.hidden and stored(["", *memory.shelves.names])
 
     def _build_index(
         self, is_live: np.ndarray, queries: Callable[[], np.ndarray]
@@ -94,6 +96,9 @@ class Recommender:
         # Saving the variables without their Keras layers spares tracing each layer several times.
         module = tf.Module()
         used = [signature.variables for signature in signatures.values()]
+        if self._shelves is not None:  # For the report. As a signature, callers would rely on it.
+            module.attention = trace(self.attention, self._spec)
+            used.append(module.attention.variables)
         module.weights = list({w.ref(): w for weights in used for w in weights}.values())
         module.tables = [*self.observer.reader.tables, self._categories.table]
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
@@ -131,6 +136,12 @@ class Recommender:
     def intent(self, request: Request) -> Request:
         situation = self.situation(request)
         return self._stamped(situation.intent, situation)
+
+    def attention(self, request: Request) -> Request:
+        """α of each item in each category of the banks, for all rows end to end."""
+        found = self.situation(request).attention
+        names = {"item": self._names, "category": self._shelves}
+        return found | {k: tf.gather(tf.convert_to_tensor(v), found[k]) for k, v in names.items()}
 
     def log_probabilities(self, request: Request) -> Request:
         """log π of `action_ids`, over the whole catalogue, and log β or NaN."""

@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from intentrec.models.banks import session_starts
 from intentrec.models.behaviour import Activity
-from intentrec.models.history import NEVER, Events
+from intentrec.models.history import NEVER, Events, History
 from intentrec.models.inputs import Reader
 from intentrec.models.log_sums import log_add
-from intentrec.models.policy import Policy
+from intentrec.models.memory import Attention
+from intentrec.models.ranker import Ranker
 from intentrec.models.serving.requests import Request, uniform
+from intentrec.models.users import user_keys
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import LATEST_MS, context_field
@@ -28,15 +31,16 @@ class Situation(NamedTuple):
     vote_logits: tf.Tensor
     intent: dict[str, tf.Tensor]  # The prior's parameters.
     behaviour: tuple[tf.Tensor, ...]  # β's query and its shift for seen items, if it has a head.
+    attention: dict[str, tf.Tensor]  # Each [E], if the model has category embeddings.
 
 
 class Observer:
     def __init__(
-        self, policy: Policy, vectors: tf.Variable, catalog: Catalog, config: Config
+        self, policy: Ranker, vectors: tf.Variable, catalog: Catalog, config: Config
     ) -> None:
         self._policy, self._vectors, self._settings = policy, vectors, config.behaviour
         self._context, self._types = list(catalog.contexts), len(catalog.event_types)
-        self.reader = Reader(catalog, config.model, serving=True)
+        self.reader = Reader(catalog, config, serving=True)
 
     def __call__(self, request: Request) -> Situation:
         item_ids, events, now = self.read_history(request)
@@ -49,7 +53,8 @@ class Observer:
 
         history = self.reader.history(Events(*columns), now[:, None])
         context = [tf.strings.strip(request[context_field(name)]) for name in self._context]
-        inputs = self.reader.inputs(history, tf.fill(tf.shape(now), TICKS), context, x)
+        users, ticks = user_keys(request["user_id"]), tf.fill(tf.shape(now), TICKS)
+        inputs = self.reader.inputs(history, users, ticks, context, x)
         policy, key = self._policy, request["user_id"] + " " + tf.strings.as_string(now)
         draws = uniform(key, tf.constant(list(map(str, range(policy.noise_width)))))
         vectors = tf.gather(tf.convert_to_tensor(self._vectors), inputs.item)
@@ -76,7 +81,19 @@ class Observer:
             vote_logits=decision.vote_logits,
             intent=decision.prior.parameters() if decision.prior else {},
             behaviour=behaviour,
+            attention=self._describe(decision.attention, history) if decision.attention else {},
         )
+
+    def _describe(self, attention: Attention, history: History) -> dict[str, tf.Tensor]:
+        entries, width = attention.entries, tf.size(history.position)
+        starts = session_starts(history, self.reader.session_gap_ms)
+        since = tf.gather(history.events.time, starts, batch_dims=1)[:, 0]
+        return {
+            "item": tf.gather(tf.reshape(history.events.item, [-1]), entries.event),
+            "category": tf.gather(tf.reshape(entries.categories, [-1]), entries.slot),
+            "weight": attention.weight,
+            "session_start": tf.gather(since, entries.event // width),
+        }
 
     def read_history(self, request: Request) -> tuple[tf.Tensor, Events, tf.Tensor]:
         """The item ids and events in one order, whatever the caller's, and the request's time."""

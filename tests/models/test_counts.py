@@ -66,13 +66,17 @@ def test_votes_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
     seen = ["books-1", "toys-9", "no-such-item", "toys-1"]
     index = {item: number for number, item in enumerate(catalog.items, 1)}
     for tick, serving in ((700, False), (TICKS, False), (TICKS, True)):
-        reader = Reader(catalog, shop.config.model, serving)
+        reader = Reader(catalog, shop.config, serving)
         events = reader.events(
             tf.constant([seen]), tf.constant([["click"] * 4]), tf.constant([[1, 2, 3, 4]], tf.int64)
         )
         history = History(events, tf.constant([[9]], tf.int64))
         votes = reader.inputs(
-            history, tf.constant([tick]), [tf.constant([""])], tf.zeros([1, 1])
+            history,
+            tf.constant([0], tf.int64),
+            tf.constant([tick]),
+            [tf.constant([""])],
+            tf.zeros([1, 1]),
         ).votes
         expected = Counter()
         for source in seen[-neighbours.SOURCES :]:

@@ -120,7 +120,7 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
     reply = recommender.serve(inputs)
     served = tf.nn.log_softmax(tf.where(reply["item_ids"] == "", -np.inf, reply["scores"]))
     chosen = tf.gather(["", *catalog.items], batch.actions.item)
-    log_policy, decision = model.log_policy(batch, training=False)
+    log_policy, decision, _ = model.log_policy(batch, training=False)
     np.testing.assert_allclose(log_policy, served[reply["item_ids"] == chosen[:, None]], atol=2e-4)
     found = recommender.log_probabilities(inputs | {"action_ids": tf.stack([chosen] * 2, 1)})
     np.testing.assert_allclose(found["log_policy"][:, 0], log_policy, atol=2e-4)

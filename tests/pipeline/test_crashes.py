@@ -1,9 +1,11 @@
 """One folder meets every disaster in turn, with no repair between them."""
 
+import json
 import multiprocessing
 import re
 import signal
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -33,8 +35,9 @@ class Served(Site):
             str(self.logs),
             "--out",
             str(self.path),
-            "--set",
-            "training.max_seconds=1",
+            "--set=training.max_seconds=1",
+            "--set=model.kind=ka_memnn",
+            "--set=report.examples=2",
         ]
         self.write("old", days(LOG, 0, 12))
         assert main(self.arguments) == 0
@@ -95,3 +98,17 @@ def test_the_next_round_succeeds_and_clears_the_wreckage(site):
     assert site.out.versions() == [1, 2]
     assert len(list(site.path.glob("_intentrec/models/*"))) == 2
     assert not (site.path / "_intentrec/staged").exists()
+
+
+def test_ka_memnn_starts_warm_and_its_report_shows_the_attention(site):
+    assert json.loads((site.path / "metrics.json").read_text())["start"] == "warm"
+    maps = re.findall(
+        r'(?s)<table class="heat">.*?</table>', (site.path / "report.html").read_text()
+    )
+    assert len(maps) == 2
+    for row in "".join(maps).split("<tr>")[1:]:
+        category = re.match(r"<td>(\w+)</td>", row)[1]
+        cells = re.findall(rf">{category}-\d+<br><b>(\d+)%</b> (\d+) / (\d+)", row)
+        shares, long, short = np.array(cells, int).T
+        assert 75 < shares.sum() < 105  # The lightest items may be left out.
+        assert (long + short > 0).all()

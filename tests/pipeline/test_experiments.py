@@ -9,6 +9,7 @@ from scipy import stats
 
 from benchmarks.click_rates import ClickWorld, in_own_rows
 from intentrec.components.exported import Export
+from intentrec.components.report.heat_map import Cell
 from intentrec.components.report.page import Example, render
 from intentrec.pipeline.cli import main
 from intentrec.pipeline.closed_loop import measure, run_loop
@@ -79,10 +80,13 @@ def test_a_logs_text_stays_text_in_the_report(loop):
     hostile = "<script>$x^$</script><!-- verdict -->"
     written = loop[2].model_dump_json().replace("phone", hostile).replace(":search", f":{hostile}")
     metrics = Metrics.model_validate_json(written).model_copy(update={"reason": hostile})
-    example = Example(hostile, [(metrics.finished_at, hostile, hostile)], [hostile], [hostile])
+    heat = {hostile: [Cell(hostile, 1, 0, 1)]}
+    example = Example(
+        hostile, [(metrics.finished_at, hostile, hostile)], [hostile], [hostile], heat
+    )
     page = render(metrics, [Curves(), Curves()], [example])
     assert "<script>" not in page
-    assert page.count("&lt;script&gt;") > 7
+    assert page.count("&lt;script&gt;") > 9
 
 
 def test_bait_gets_more_clicks_and_shortens_the_visit():

@@ -1,0 +1,49 @@
+"""What training and serving need of a model. The intent policy and KA-MemNN both give it."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+import tf_keras as keras
+
+from intentrec.models.behaviour_head import BehaviourHead, Query
+from intentrec.models.distributions import Latent
+from intentrec.models.inputs import Inputs
+from intentrec.models.intent import LatentIntent
+from intentrec.models.items import ItemVectors
+from intentrec.models.memory import Attention, Memory
+from intentrec.models.trends import TrendVectors
+from intentrec.schemas.config import ModelConfig
+
+
+class Decision(NamedTuple):
+    query: Query
+    repeat_logits: tf.Tensor  # [N, T], −∞ but for the newest event on each item.
+    vote_logits: tf.Tensor  # [N, VOTES], −∞ where there is no vote.
+    prior: Latent | None = None
+    state: tf.Tensor | None = None  # [N, F], for the behaviour head.
+    attention: Attention | None = None
+
+
+class Ranker(keras.layers.Layer):
+    settings: ModelConfig  # Settled.
+    items: ItemVectors
+    trends: TrendVectors
+    intent: LatentIntent | None = None
+    behaviour_head: BehaviourHead | None = None
+    memory: Memory | None = None
+    noise_width = 1
+
+    def call(
+        self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False
+    ) -> Decision:
+        """`items` [B, T, D] are the history's vectors. `noise` [N, noise_width] is N(0, I)."""
+        raise NotImplementedError
+
+    def penalty(self, inputs: Inputs, chosen: tf.Tensor, others: tf.Tensor) -> tf.Tensor | float:
+        """What is added to the loss, given the vectors of a batch's actions and negatives."""
+        return 0.0
+
+
+def normalise(values: tf.Tensor) -> tf.Tensor:
+    """To a root mean square of 1, but for vectors near 0. Keras's layer norm is slow on a CPU."""
+    return values * tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + 1e-3)
