@@ -14,10 +14,12 @@ from benchmarks.cases import make_split
 from benchmarks.catalogue import run_catalogue
 from benchmarks.experiments import run_closed_loop, run_intents
 from benchmarks.ingest import run_ingest
+from benchmarks.memory import run_memory_speed
 from benchmarks.off_policy import run_off_policy
 from benchmarks.peer import REQUIREMENTS, install_peer, run_peer
 from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
+from benchmarks.protocol.run import run_protocol
 from benchmarks.report import tables
 from benchmarks.retraining import run_growth, run_replay
 from benchmarks.serving import run_serving
@@ -37,6 +39,7 @@ ABLATIONS = (
     "model.intent=none",
     "model.encoder=gru",
 )
+MEMORY_MODELS = ("model.encoder=memory", "model.kind=ka_memnn")
 
 Results = Iterator[tuple[str, Any]]
 
@@ -64,6 +67,20 @@ def ablation(data: Path, work: Path) -> Results:
         with ThreadPoolExecutor(2) as pool:
             runs = [pool.submit(run_product, split, [setting]) for setting in ABLATIONS]
         yield name, {setting: run.result() for setting, run in zip(ABLATIONS, runs, strict=True)}
+
+
+def memory_accuracy(data: Path, work: Path) -> Results:
+    for name in TASKS:
+        split = make_split(name, data, work)
+        yield name, {setting: run_product(split, [setting]) for setting in MEMORY_MODELS}
+
+
+def memory_speed(data: Path, work: Path) -> Results:
+    yield from run_memory_speed(data, work / "memory")
+
+
+def protocol(data: Path, work: Path) -> Results:
+    yield from run_protocol(data, work / "protocol")
 
 
 def ingest(data: Path, work: Path) -> Results:
@@ -103,6 +120,7 @@ PARTS: dict[str, Callable[[Path, Path], Results]] = {
     for part in (
         *(ingest, catalogue, accuracy, speed, ablation, replay, growth),
         *(off_policy, closed_loop, intents, serving),
+        *(memory_accuracy, memory_speed, protocol),
     )
 }
 
