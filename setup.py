@@ -30,7 +30,6 @@ setup(
         "pandas",
         "pyarrow",
         "pydantic>=2",
-        "python-dateutil",
         "pyyaml",
         "rich",
         "scikit-learn",
@@ -41,6 +40,7 @@ setup(
         "tf-keras",
         "tfx>=1.16,<1.22",
         "typing-extensions",
+        "tzdata",
     ],
     extras_require={
         "dev": [
@@ -49,7 +49,6 @@ setup(
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
-            "types-python-dateutil",
             "types-PyYAML",
             "uv",
         ]

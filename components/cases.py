@@ -50,6 +50,8 @@ def write_cases(folder: str, number: int, bucket: Bucket, sample: UserSample, la
         "is_fair": (bucket.standing == fair) | plan.warm,
     }
     is_held_out = actions.is_action & plan.is_tail(bucket.time, bucket.standing)
+    # No ranker may return these, so missing them is no fault.
+    is_held_out &= bucket.indices_in("item_id", pa.array(late.unavailable, pa.string())) == 0
     kinds = {
         "rewarded": (actions.reward > 0, _REWARDED_REQUESTS),
         "logged": ((actions.propensity > 0) | late.corrects, _LOGGED_REQUESTS),

@@ -20,14 +20,17 @@ from tfx.types.standard_artifacts import TransformGraph
 from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
 from intentrec.components.event_table import Bucket, encode, run_starts
+from intentrec.components.logs.items import Items
+from intentrec.components.logs.limits import check_context_count
 from intentrec.components.workers import Workers
 from intentrec.models.users import user_keys
 from intentrec.schemas import catalog as layout
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN
+from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
-MAX_CONTEXT_VALUES = 1_000  # Rarer values share the embedding of the unknown.
+_EMBEDDED_VALUES = 1_000  # Of a context column. Rarer ones share the embedding of the unknown.
 _MOST_USERS = 500_000  # The most active. The others share the embedding of the unknown too.
 _FILE = "catalog.npz"
 _GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
@@ -73,7 +76,9 @@ def build_catalogs(
     outputs = [(plan.before_cutoff, at_cutoff), (plan.before_end, at_end)]
     count = partial(_count_bucket, events=events, plan=plan, outputs=outputs, summary=summary)
     workers.map(count, range(summary.buckets))
-    workers.map(partial(_merge, summary=summary, fresh_since=plan.validation.since), outputs)
+    workers.map(
+        partial(_merge, events=events, summary=summary, fresh_since=plan.validation.since), outputs
+    )
 
 
 def _part(folder: str, name: str, bucket: int) -> str:
@@ -175,7 +180,7 @@ def _visits(bucket: Bucket, tick: np.ndarray) -> pa.Table:
     return pa.table(columns)
 
 
-def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) -> None:
+def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_since: int) -> None:
     period, folder = output
 
     def parts(name: str) -> Iterable[pa.Table]:
@@ -186,7 +191,8 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
         newest = pd.concat([newest, part.drop(["code"]).to_pandas()], ignore_index=True)
         newest["is_current"] = newest.groupby("item", sort=False).is_current.transform("max")
         newest = newest.sort_values(["time", "category"]).drop_duplicates("item", keep="last")
-    newest = newest[newest.is_current].sort_values("item")  # The others have aged out.
+    table = Items.load(events)
+    newest = _with_listed(newest[newest.is_current], table)  # The others have aged out.
     items = pa.array(newest.item, pa.string())
 
     counts, visits = [], []
@@ -210,12 +216,7 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
         items=items.to_pylist(),
         event_types=list(types.index),
         type_rewards=list(types.reward / types.rows),
-        contexts={
-            name: sorted(
-                _sum_values(parts(context_field(name))).rows.nlargest(MAX_CONTEXT_VALUES).index
-            )
-            for name in summary.context
-        },
+        contexts={name: _commonest(name, parts(context_field(name))) for name in summary.context},
         has_logging_policy=summary.has_logging_policy,
         ticks=np.array(period.ticks),
         fresh_since=fresh_since,
@@ -224,12 +225,39 @@ def _merge(output: tuple[Period, str], summary: LogSummary, fresh_since: int) ->
         count_tick=count_tick.astype(np.int16),
         count_events=total["events"].to_numpy().astype(np.float32),
         count_rewards=total["rewards"].to_numpy().astype(np.float32),
+        **_listed(newest.row.to_numpy(), table),
         **_categories(pa.array(newest.category, pa.string())),
         **_sorted_visits(visits),
     )
     with files.create_file(files.join(folder, _FILE)) as file:
         catalog.save(file)
     files.remove_tree(files.join(folder, "parts"))
+
+
+def _with_listed(logged: pd.DataFrame, table: Items) -> pd.DataFrame:
+    """Adds the table's items, in order. Its categories win, and `row` is an item's row there."""
+    listed = table.table.select(["item_id", "category"]).to_pandas()
+    listed = listed.set_axis(["item", "listed"], axis=1).assign(row=np.arange(len(listed)))
+    if len(listed) and not logged.item.isin(listed.item).any():
+        raise InputError(
+            f"no item of the items table, such as {listed.item[0][:80]!r}, is in the log, "
+            f"whose items are like {logged.item.iloc[0][:80]!r}"
+        )
+    both = logged.merge(listed, how="outer", on="item").sort_values("item")
+    category = both.listed.where(both.listed.fillna("") != "", both.category).fillna("")
+    return both.assign(category=category, row=both.row.fillna(-1).astype(int))
+
+
+def _listed(row: np.ndarray, table: Items) -> dict[str, Any]:
+    row, vectors = np.append(-1, row), np.pad(table.vectors, [(0, 1), (0, 0)])
+    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    return {"is_listed": row >= 0, "vectors": vectors[row], "unavailable": table.unavailable}
+
+
+def _commonest(name: str, parts: Iterable[pa.Table]) -> list[str]:
+    values = _sum_values(parts)
+    check_context_count(name, len(values))
+    return sorted(values.rows.nlargest(_EMBEDDED_VALUES).index)
 
 
 def _sum_values(parts: Iterable[pa.Table]) -> pd.DataFrame:

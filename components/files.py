@@ -117,6 +117,10 @@ def read_bytes(path: str) -> bytes:
         return file.read()
 
 
+def find_text(path: str) -> str | None:
+    return read_bytes(path).decode() if exists(path) else None
+
+
 def write_text(path: str, text: str) -> None:
     with create_file(path) as file:
         file.write(text.encode())

@@ -23,7 +23,8 @@ def Incumbent(
     statistics: OutputArtifact[ExampleStatistics],
 ) -> None:
     """`model` holds a `Start`, which points into the output folder."""
-    start = choose_start(OutputFolder(out), Config.model_validate_json(config), bool(cold))
+    folder, settings = OutputFolder(out), Config.model_validate_json(config)
+    start = choose_start(folder, settings, bool(cold))
     files.write_record(model.uri, start)
     statistics.split_names = json.dumps([EVENTS_SPLIT])
     if start.state:

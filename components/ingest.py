@@ -17,9 +17,11 @@ from intentrec.components import files
 from intentrec.components.artifacts import Events
 from intentrec.components.buckets import BucketCounts, BucketWriter, drop_repeated_ids
 from intentrec.components.logs.cache import FileCache
+from intentrec.components.logs.cells import check_whole_numbers
 from intentrec.components.logs.find import find_log_files
+from intentrec.components.logs.items import read_items
 from intentrec.components.logs.parse import ParsedFile
-from intentrec.components.logs.rewards import check_types_exist, settle_rewards
+from intentrec.components.logs.rewards import check_named_types, settle_rewards
 from intentrec.components.output.folder import LEDGER, OutputFolder
 from intentrec.components.shuffle import shuffle
 from intentrec.components.workers import Workers
@@ -42,9 +44,9 @@ def Ingest(
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
-    ingest(
-        settings, OutputFolder(out), start, Workers(beam_pipeline.options, events.uri), events.uri
-    )
+    workers = Workers(beam_pipeline.options, events.uri)
+    summary = ingest(settings, OutputFolder(out), start, workers, events.uri)
+    check_named_types(settings.data, summary.rewards)
 
 
 def ingest(
@@ -56,21 +58,23 @@ def ingest(
     leave_out: tuple[str, ...] = (),
 ) -> LogSummary:
     """Writes the event table and its summary to `folder`. Parses only files that `out` lacks."""
-    paths = find_log_files(config.logs, leave_out + out.own_paths)
+    paths = find_log_files(config, leave_out + out.own_paths)
     cache = FileCache(out.cache, config, is_trusted=not start.is_forced_cold)
     parsed, contents, files_parsed = cache.parse(paths, workers.map)
     rejected = sum((Counter(file["rejected"]) for file in parsed), Counter[str]())
     good_rows = sum(rows for file in parsed for _, rows in file["parts"])
     _check_rejected(parsed, rejected, good_rows, config, cache.rejected)
+    check_whole_numbers({k: v for file in parsed for k, v in file.get("decimals", {}).items()})
 
     columns = {name for file in parsed for name in file["columns"]}
-    context = _settle_context(config, out, columns)
+    items = read_items(config)
+    items.save(folder)
+    context = _settle_context(config, out, columns | items.columns)
     distinct = list({file["fingerprint"]: file for file in parsed}.values())
     rows_with_item = Counter[str]()
     for file in distinct:
         rows_with_item.update(file["rows_with_item"])
     rewards = settle_rewards(config.rewards, rows_with_item, "reward" in columns)
-    check_types_exist("data.searches", config.data.searches or [], rows_with_item)
 
     scratch = files.join(folder, "scratch")
     parts = [(files.join(cache.folder, name), n) for file in distinct for name, n in file["parts"]]
@@ -101,6 +105,7 @@ def ingest(
         rewards={name: rewards.get(name, 0) for name in sorted(rows_with_item)},
         has_logging_policy=_has_logging_policy(out, counts),
         contents=contents,
+        items=items.digest,
         files=len(paths),
         files_parsed=files_parsed,
         rows_read=good_rows + rejected.total(),
@@ -123,7 +128,9 @@ def _settle_context(config: Config, out: OutputFolder, columns: set[str]) -> lis
     record = out.read_record()
     for name in (*config.columns, *(config.data.context or ())):
         if name not in columns and not (record and name in record.context):
-            raise InputError(f"no file of the log has the column {config.log_columns[name]!r}")
+            raise InputError(
+                f"no file of the log has the column {config.columns.get(name, name)!r}"
+            )
     return record.context if record else [name for name in config.context if name in columns]
 
 

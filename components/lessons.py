@@ -25,6 +25,7 @@ class Lesson:
     layout: Layout
     corrects: bool
     replay: Replay | None  # In a warm round.
+    unavailable: list[str]
 
     @classmethod
     def of(
@@ -33,7 +34,7 @@ class Lesson:
         replay = Replay.plan(plan, period, catalog) if plan.warm else None
         layout = Layout(catalog.event_types, list(catalog.contexts), topics, config.behaviour)
         corrects = config.model.settled(catalog.has_logging_policy).corrects
-        return cls(plan, period, layout, corrects, replay)
+        return cls(plan, period, layout, corrects, replay, catalog.unavailable)
 
     def timelines(self, whole: Bucket) -> tuple[Timelines, np.ndarray]:
         """Of the users who have something to teach, and which of their events teach it."""

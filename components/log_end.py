@@ -1,4 +1,4 @@
-"""Finds where a log really ends."""
+"""Finds where a log really starts and ends."""
 
 import numpy as np
 
@@ -17,3 +17,8 @@ def find_end(times: np.ndarray) -> int:
     usual_rate = (last - first) / (times[last] - times[first])
     later = times[last:]
     return int(later[np.argmax(np.arange(len(later)) - _TRICKLE * usual_rate * (later - later[0]))])
+
+
+def find_start(times: np.ndarray) -> int:
+    """Likewise, after a trickle of events that are dated long ago."""
+    return -find_end(-times[::-1])

@@ -56,6 +56,7 @@ class Memory:
             settings=self.config,
             newest_event=to_datetime(self.plan.before_end.stop - 1),
             events=sum(self.workers.map(write, range(self.summary.buckets))),
+            items=self.summary.items,
             rewards=self.summary.rewards,
             passes=incumbent.passes if incumbent and self.start.warm else passes,
             batch_size=candidate.training["CatchUp"].batch_size,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -17,11 +18,13 @@ _TRENDING_SHARE = 0.02
 def rank_by_rules(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
     """Each rule's list for each history. Trending items fill a list that is too short."""
     index_of = {item: index for index, item in enumerate(catalog.items, 1)}
+    gone = {"", *catalog.unavailable}
 
     def top(indices: np.ndarray, weights: np.ndarray | None = None) -> list[str]:
         distinct, position = np.unique(indices, return_inverse=True)
-        best = distinct[np.argsort(-np.bincount(position, weights), kind="stable")[:AT]]
-        return [catalog.items[index - 1] for index in best]
+        best = distinct[np.argsort(-np.bincount(position, weights), kind="stable")]
+        names = (catalog.items[index - 1] for index in best)
+        return list(islice((name for name in names if name not in gone), AT))
 
     @cache
     def follows(item: str) -> list[str]:
@@ -33,7 +36,9 @@ def rank_by_rules(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
     popular = top(catalog.count_item, catalog.count_rewards)
     is_recent = catalog.count_tick >= catalog.count_tick.max() - _TRENDING_SHARE * TICKS
     trending = top(catalog.count_item[is_recent], catalog.count_rewards[is_recent])
-    newest_first = [[item for item in reversed(history) if item] for history in histories]
+    newest_first = [
+        [item for item in reversed(history) if item not in gone] for history in histories
+    ]
     own = {
         "follows_last_item": [follows(past[0]) if past else [] for past in newest_first],
         "own_history": [

@@ -12,7 +12,7 @@ from tfx.types.standard_artifacts import Model
 from intentrec.components import files
 from intentrec.components.artifacts import Events, Plan
 from intentrec.components.event_table import Bucket, run_starts
-from intentrec.components.log_end import find_end
+from intentrec.components.log_end import find_end, find_start
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.verdicts import describe_data, record_unchanged
 from intentrec.schemas.config import Config
@@ -44,8 +44,13 @@ def Split(
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
     chosen = split(events.uri, settings, start.warm)
     files.write_record(plan.uri, chosen)
-    if start.warm and not chosen.new_events:
-        data = describe_data(events.uri, chosen)
+    data = describe_data(events.uri, chosen)
+    if (
+        start.warm
+        and start.incumbent
+        and not chosen.new_events
+        and start.incumbent.items == data.items
+    ):
         raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)
 
 
@@ -80,7 +85,7 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
     elif warm:
         cutoff, tested = _warm_tail(table, end, settings.test_share)
     else:
-        newest = times[-learned:]
+        newest = times[times >= find_start(times)][-learned:]
         cutoff = _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
 
     def is_tail(bucket: Bucket) -> np.ndarray:

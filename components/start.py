@@ -6,14 +6,13 @@ from intentrec.components import files
 from intentrec.components.logs.rewards import reward_of
 from intentrec.components.output.folder import STATE, OutputFolder
 from intentrec.components.output.versions import restorable_versions
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import READING, Config
 from intentrec.schemas.folder import ModelRecord, Start
 
 # These change the model's shape, the meaning of its inputs, or what it has learned to want.
 COLD_SETTINGS = (
     "columns",
-    "data.time_format",
-    "data.time_unit",
+    *(f"data.{name}" for name in READING),
     "behaviour.window_minutes",
     "behaviour.session_gap_minutes",
     "behaviour.outcome_minutes",

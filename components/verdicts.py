@@ -2,6 +2,7 @@
 
 from intentrec.components import files
 from intentrec.components.logs.cache import FileCache
+from intentrec.components.logs.items import read_items
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.history import latest_round, record_round
 from intentrec.components.output.pruning import prune
@@ -86,5 +87,7 @@ def quick_verdict(
     if cold or not serving or not is_as_before or latest.verdict == "held":
         return None
     if FileCache(folder.cache, config).known_contents(paths) != data.contents:
+        return None
+    if read_items(config).digest != data.items:
         return None
     return record_unchanged(folder, config, data)

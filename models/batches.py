@@ -22,6 +22,7 @@ from intentrec.schemas.split import TICKS
 
 _TREND_CELLS = 16_384  # Snapshots × negatives.
 _MOST_SNAPSHOTS = 40
+_UNSEEN_DEMAND = 0.1  # In events.
 _DTYPES = {schema_pb2.BYTES: tf.string, schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32}
 
 
@@ -67,9 +68,10 @@ class BatchMaker:
         self._kinds = MomentKinds(catalog.event_types, config.searches)
         self.reader, self.trends = Reader(catalog, config), Trends(catalog)
         self._weights = tf.constant(weights, tf.float32)
-        self._sampler = NegativeSampler(
-            catalog.totals(catalog.count_events * recency[catalog.count_tick]), settings.corrects
-        )
+        demand = catalog.totals(catalog.count_events * recency[catalog.count_tick])
+        # Or nothing would teach the model how seldom an item with no events is chosen.
+        demand[catalog.is_listed & (demand == 0)] = _UNSEEN_DEMAND
+        self._sampler = NegativeSampler(demand, settings.corrects)
         self._context = [context_field(name) for name in catalog.contexts]
         self._widths = [
             len(names(catalog.event_types)) for names in (features.x_names, features.y_names)

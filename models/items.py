@@ -8,12 +8,16 @@ from intentrec.schemas.catalog import Catalog
 
 
 class ItemVectors(keras.layers.Layer):
-    """The embedding of an item's id plus those of its categories."""
+    """The embedding of an item's id plus those of its categories, and a map of its own vector."""
 
     def __init__(self, catalog: Catalog, width: int, use_categories: bool) -> None:
         super().__init__()
         self.ids = Table.embedding(catalog.items, width, sparse=True)
-        self.categories = None
+        self.categories = self._map = None
+        if catalog.vectors.size:
+            columns = catalog.vectors.shape[1]
+            self._given = tf.constant(catalog.vectors)
+            self._map = Table([f"{n} of {columns}" for n in range(columns)], width, 0.03)
         if use_categories and catalog.categories:
             self.categories = Table.embedding(catalog.categories, width, sparse=True)
             self._starts = tf.constant(catalog.category_starts)
@@ -22,6 +26,8 @@ class ItemVectors(keras.layers.Layer):
     def call(self, items: tf.Tensor) -> tf.Tensor:
         """int32 [U] to float [U, D]."""
         vectors = self.ids(items)
+        if self._map is not None:
+            vectors += tf.gather(self._given, items) @ self._map.rows
         if self.categories is None:
             return vectors
         places = tf.ragged.range(tf.gather(self._starts, items), tf.gather(self._starts, items + 1))

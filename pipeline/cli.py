@@ -58,6 +58,11 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = add("demo", _demo, "simulate a log, run a round on it, and show recommendations")
     demo.add_argument("--out", metavar="DIR", default="intentrec-demo", help="default: %(default)s")
+    init = add("init", _init, "look at a log, and write a config for it")
+    init.add_argument("log", metavar="LOG", help="a file, a folder or a quoted glob")
+    init.add_argument(
+        "-o", dest="file", metavar="FILE", default="intentrec.yaml", help="default: %(default)s"
+    )
     run = add("run", _run, "run one round, from logs to a published model")
     compare = add(
         "compare", _compare, "train variants over several seeds, and tabulate differences"
@@ -157,6 +162,14 @@ def _progress(out: str) -> Iterator[Callable[[str], None]]:
             raise
 
 
+def _init(options: argparse.Namespace) -> int:
+    _hush_libraries()
+    from intentrec.pipeline.init import init
+
+    print(init(options.log, options.file))
+    return DONE
+
+
 def _run(options: argparse.Namespace) -> int:
     from intentrec.schemas.config import load_config
 
@@ -235,10 +248,14 @@ def _conclude(metrics: "Metrics", out: str) -> int:
     return REFUSED if metrics.verdict in ("refused", "held") else DONE
 
 
-def _folder(options: argparse.Namespace) -> "OutputFolder":
-    # Beam and Google's client libraries warn at length, and these commands have no log file.
+def _hush_libraries() -> None:
+    """Beam and Google's client libraries warn at length, and some commands have no log file."""
     logging.captureWarnings(True)
     logging.basicConfig(handlers=[logging.NullHandler()])
+
+
+def _folder(options: argparse.Namespace) -> "OutputFolder":
+    _hush_libraries()
     from intentrec.components.output.folder import OutputFolder
 
     return OutputFolder(os.path.abspath(options.out))

@@ -16,7 +16,18 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import TrainingSummary
 
 # What cannot vary. Under any other setting, variants can be scored on the same held-out actions.
-_SHARED = {"logs", "columns", "rewards", "data", "split", "topics", "gate", "report", "output"}
+_SHARED = {
+    "logs",
+    "items",
+    "columns",
+    "rewards",
+    "data",
+    "split",
+    "topics",
+    "gate",
+    "report",
+    "output",
+}
 
 
 def run_comparison(
@@ -32,7 +43,7 @@ def run_comparison(
     numbers = [control.seed + n for n in range(seeds)]
     with round_lock(folder.path):
         folder.read_record()  # Refuses a later format.
-        check_header(find_log_files(control.logs, folder.own_paths)[0], control)
+        check_header(find_log_files(control, folder.own_paths)[0], control)
         root = folder.private("rounds", "0")  # The next round clears it, should we be killed.
         files.remove_tree(root)
         try:

@@ -40,7 +40,7 @@ class Recommending:
         self._card = ExportCard.model_validate_json(files.read_bytes(card))
         given = load_config(log)
         self._config = self._reading(given if given.logs != log else model.settings, given.logs)
-        paths = find_log_files(self._config.logs, folder.own_paths)
+        paths = find_log_files(self._config, folder.own_paths)
         check_header(paths[0], self._config)
         if file:
             _check_target(file, paths)

@@ -10,6 +10,7 @@ from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.history import read_round, record_round, round_numbers
 from intentrec.components.output.locks import round_lock
 from intentrec.components.output.pruning import clear_work
+from intentrec.components.output.takedowns import take_down
 from intentrec.components.verdicts import quick_verdict
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import Refused, Unchanged
@@ -31,7 +32,8 @@ def run_round(
     with round_lock(folder.path):
         if record := folder.read_record():
             config = record.constrain(config)
-        paths = find_log_files(config.logs, folder.own_paths)
+        take_down(folder, config)
+        paths = find_log_files(config, folder.own_paths)
         check_header(paths[0], config)
         if metrics := quick_verdict(folder, config, paths, cold):
             return metrics

@@ -27,6 +27,8 @@ def round_as_text(metrics: Metrics, out: str) -> str:
         lines += ["", *_describe_reward(evaluation.reward, evaluation.reward.logged)]
     version = metrics.serving.version
     serving = "nothing yet" if version is None else os.path.join(out, "serving", str(version))
+    if metrics.serving.unavailable_items:
+        serving += f", without {metrics.serving.unavailable_items:,} unavailable items"
     lines += [
         "",
         f"{metrics.verdict.capitalize()}. {metrics.reason}",

@@ -23,6 +23,11 @@ class Catalog:
     fresh_since: int  # The time from which the Trainer was not given the events to learn.
     user_keys: np.ndarray  # Of the users who can have an embedding.
 
+    # From the items table. The arrays have a row for each item index.
+    is_listed: np.ndarray
+    vectors: np.ndarray  # Of length 1, or 0 for an item with none. There may be no columns.
+    unavailable: list[str]
+
     # Item i's categories are category_indices[category_starts[i] : category_starts[i + 1]].
     category_starts: np.ndarray
     category_indices: np.ndarray
@@ -49,14 +54,14 @@ class Catalog:
         """True for each item index that has not aged out.
 
         An item must also have missed the newest third of the events, so that a sparse log of many
-        years keeps its catalogue.
+        years keeps its catalogue. One that the items table lists never ages out.
         """
         since = min(
             np.searchsorted(self.ticks, self.ticks[-1] - max_idle_ms), len(self.ticks) * 2 // 3
         )
         # The tick's events may all have one time, and so have fallen to an earlier tick.
         since = min(np.searchsorted(self.ticks, self.ticks[since]), self.count_tick.max())
-        return self.totals(self.count_tick >= since) > 0
+        return (self.totals(self.count_tick >= since) > 0) | self.is_listed
 
     def save(self, file: IO[bytes]) -> None:
         values = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import yaml
 from pydantic import (
@@ -25,7 +26,14 @@ from pydantic import (
 )
 
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import DEFAULT_CONTEXT, OPTIONAL_COLUMNS, REQUIRED_COLUMNS, SEARCH
+from intentrec.schemas.events import (
+    CATEGORY_SEPARATOR,
+    DEFAULT_CONTEXT,
+    ITEM_COLUMNS,
+    OPTIONAL_COLUMNS,
+    REQUIRED_COLUMNS,
+    SEARCH,
+)
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
@@ -33,6 +41,13 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 Time = Annotated[
     datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or timezone.utc))
 ]
+
+
+def _check_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"data.time_zone takes a name like Europe/Paris, not {name!r}") from None
 
 
 class TimeRange(NamedTuple):
@@ -48,11 +63,24 @@ class Section(BaseModel):
 
 class DataConfig(Section):
     context: list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]] | None = None
+    header: list[str] | None = None
     time_format: str | None = None
     time_unit: TimeUnit | None = None
+    time_zone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
+    category_separator: Annotated[str, Field(min_length=1)] = CATEGORY_SEPARATOR
+    rename_types: dict[str, str] = {}
+    itemless: list[str] = []
+    keep_point_zero: bool = False
     max_rejected_share: Annotated[float, Field(ge=0, le=1)] = 0.2
     exclude: list[TimeRange] = []
     searches: list[str] | None = None
+
+
+# Those that decide how a file is parsed.
+READING = (
+    *("header", "time_format", "time_unit", "time_zone"),
+    *("category_separator", "rename_types", "itemless", "keep_point_zero"),
+)
 
 
 class SplitConfig(Section):
@@ -154,6 +182,7 @@ class Config(Section):
     """Every setting. docs/settings.md explains them."""
 
     logs: str
+    items: str | None = None
     columns: dict[str, str] = {}
     rewards: dict[str, Annotated[NonNegativeFloat, Field(le=1e12)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
@@ -193,7 +222,9 @@ class Config(Section):
     @property
     def digest(self) -> str:
         """Differs between settings that could give another verdict on the same events."""
-        return digest_of(self.model_dump(mode="json", exclude={"logs", "report", "output"}))
+        return digest_of(
+            self.model_dump(mode="json", exclude={"logs", "items", "report", "output"})
+        )
 
     @model_validator(mode="after")
     def _check_ranges(self) -> "Config":
@@ -208,7 +239,7 @@ class Config(Section):
             if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS:
                 raise ValueError(f"data.context: {name} has a meaning of its own")
         for name in self.columns:
-            if name not in self.log_columns:
+            if name not in (*self.log_columns, *ITEM_COLUMNS):
                 raise ValueError(_unknown_setting(("columns", name), list(self.log_columns)))
         return self
 
@@ -237,10 +268,11 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"cannot read the config {path}: {error}") from None
     if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings, such as `logs: events.csv`")
-    logs = settings.get("logs")
-    if isinstance(logs, str) and not re.match(r"\w+://", logs):
-        # A scheduler may start us in any folder.
-        settings["logs"] = os.path.join(path.parent, os.path.expanduser(logs))
+    for key in ("logs", "items"):
+        source = settings.get(key)
+        if isinstance(source, str) and not re.match(r"\w+://", source):
+            # A scheduler may start us in any folder.
+            settings[key] = os.path.join(path.parent, os.path.expanduser(source))
     return settings
 
 
@@ -272,7 +304,7 @@ def _explain(error: Any) -> str:
     if error["type"] == "extra_forbidden":
         section: Any = Config.model_fields[place[0]].annotation if len(place) > 1 else Config
         return _unknown_setting(place, list(section.model_fields))
-    if error["type"] == "missing":
+    if error["type"] == "missing" or error["input"] is None:
         return f"the setting {'.'.join(place)} is missing"
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])

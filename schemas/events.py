@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
 OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "event_id")
+ITEM_COLUMNS = ("item_id", "category", "available", "vector")
 DEFAULT_CONTEXT = "device"
 IMPRESSION, SEARCH = "impression", "search"
 CATEGORY_SEPARATOR = "|"
@@ -21,7 +22,11 @@ TIME_SPAN = 2**43  # Above any time plus any window, so user * TIME_SPAN + time 
 
 TIME_FORMAT = "%Y-%m-%d %H:%M UTC"  # For people to read.
 
+MAX_ROW_BYTES = 16 << 20
 MAX_ID_BYTES = 4_096
+MAX_CATEGORIES = 256  # Of one item.
+MAX_VECTOR_WIDTH = 4_096
+MAX_CONTEXT_VALUES = 100_000
 MAX_EVENT_TYPES = 200
 MAX_EVENTS_PER_USER = 200_000
 
@@ -88,6 +93,7 @@ class LogSummary(BaseModel):
     rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
     has_logging_policy: bool  # As in `FolderRecord`.
     contents: str  # A digest of the files' contents, and of the settings that read them.
+    items: str  # Likewise for the items table, but for availability. Empty if there is none.
     files: int
     files_parsed: int
     rows_read: int

@@ -57,6 +57,7 @@ class VersionRecord(BaseModel):
     version: int  # A copy that someone made under another number is not ours to prune.
     model_id: str
     files: list[str]
+    replaces: int | None = None  # The same model, with another list of unavailable items.
 
 
 class ModelRecord(BaseModel):
@@ -67,6 +68,7 @@ class ModelRecord(BaseModel):
     settings: Config
     newest_event: datetime
     events: int
+    items: str = ""  # As in `LogSummary`.
     rewards: dict[str, float]  # For every event type in its log.
     passes: float  # How many were worth making when it, or its ancestor, started cold.
     batch_size: int

@@ -141,7 +141,8 @@ class DataMetrics(BaseModel):
     rejected_because: dict[str, int]
     rejected_in: str | None
     refused: list[RefusedEvents]
-    contents: str  # As in `LogSummary`.
+    contents: str  # These two are as in `LogSummary`.
+    items: str = ""
     cutoff: datetime
     newest_event: datetime
 
@@ -163,6 +164,7 @@ class Serving(BaseModel):
     version: int | None = None
     model_id: str | None = None
     newest_event: datetime | None = None  # That it has learned.
+    unavailable_items: int = 0
 
 
 class Metrics(BaseModel):

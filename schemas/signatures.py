@@ -1,5 +1,7 @@
 """What a caller must know of an export. It needs no TensorFlow, so that clients can import it."""
 
+import base64
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
@@ -7,6 +9,7 @@ from pydantic import BaseModel
 from intentrec.schemas.config import ModelConfig
 
 CARD_FILE = "intentrec.json"
+UNAVAILABLE_FILE = "assets/unavailable_items"
 INTENT_WIDTH = 4  # y has five columns or more, so z is always a bottleneck.
 MAX_K = 10_000
 MAX_WIDTHS = {"item_ids": 100_000, "exclude_ids": 100_000, "categories": 1_000}
@@ -25,6 +28,11 @@ class ExportCard(BaseModel):
     k: int
     max_k: int = MAX_K
     max_widths: dict[str, int] = MAX_WIDTHS
+
+
+def unavailable_as_text(ids: Iterable[str]) -> str:
+    """One to a line, in base64, since an id can hold a line break."""
+    return "".join(f"{base64.urlsafe_b64encode(item.encode()).decode()}\n" for item in sorted(ids))
 
 
 def intent_outputs(settings: ModelConfig) -> dict[str, int]:

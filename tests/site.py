@@ -60,6 +60,7 @@ class Site:
             "stats",
             "Format-Serving/saved_model.pb",
             "Format-Serving/variables/data",
+            "Format-Serving/assets/unavailable_items",
         ):
             files.write_text(str(model / name), model_id)
         trained = TrainingSummary(

@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from intentrec.components import files
-from intentrec.components.logs.formats import format_of, named_faults
+from intentrec.components.logs.columns import Wanted
+from intentrec.components.logs.formats import format_of, named_faults, partition_columns
 from intentrec.components.logs.parse import REJECTED, ParsedFile, parse_file
-from intentrec.schemas.config import Config, digest_of
+from intentrec.schemas.config import READING, Config, digest_of
 
-_PARSER = 1  # Raise it whenever the same file would give other parts.
+_PARSER = 2  # Raise it whenever the same file would give other parts.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -85,8 +86,8 @@ class FileCache:
         reading = (
             config.log_columns,
             config.context,
-            config.data.time_format,
-            config.data.time_unit,
+            config.data.model_dump(include=set(READING)),
+            partition_columns(path, Wanted.of_log(config)),
         )
         return digest_of((_PARSER, format_of(path), digest, reading))
 

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import unquote
 
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import REQUIRED_COLUMNS
+from intentrec.schemas.events import ITEM_COLUMNS, REQUIRED_COLUMNS
+
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def plain(name: str) -> str:
@@ -13,23 +17,61 @@ def plain(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def require_columns(header: Iterable[str], config: Config) -> dict[str, str]:
-    """Maps each of our columns that the file has to the file's spelling of it."""
-    header = list(header)
-    matched = {}
-    for name, wanted in config.log_columns.items():
-        spellings = [found for found in header if found == wanted] or [
-            found for found in header if plain(found) == plain(wanted)
-        ]
-        if len(spellings) > 1:
-            raise InputError(f"several columns could be {name}: {spellings}")
-        if spellings:
-            matched[name] = spellings[0]
-    missing = [name for name in REQUIRED_COLUMNS if name not in matched]
-    if missing:
-        wanted = " or ".join(repr(config.log_columns[name]) for name in missing)
-        settings = " ".join(f"--set columns.{name}=NAME" for name in missing)
-        raise InputError(
-            f"no column {wanted}. The columns are {str(header)[:1000]}. Name yours with {settings}"
-        )
-    return matched
+def partitions(path: str) -> dict[str, str]:
+    """The columns that Spark and Hive keep in folders' names, as in event_type=click/."""
+    found = re.findall(r"(?:^|/)([^/=]+)=([^/]*)(?=/)", path)
+    return {unquote(name): "" if value == _HIVE_NULL else unquote(value) for name, value in found}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read, each with the names that it may have, the likeliest first.
+
+    With no `names`, every column is read under its own.
+    """
+
+    names: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    required: tuple[str, ...] = ()
+    header: list[str] | None = None  # For delimited files that have none.
+    elsewhere: tuple[str, ...] = ()  # Columns that the file's path gives.
+
+    @classmethod
+    def of_log(cls, config: Config) -> "Wanted":
+        names = {name: (column,) for name, column in config.log_columns.items()}
+        return cls(dict(names), REQUIRED_COLUMNS, config.data.header)
+
+    @classmethod
+    def of_items(cls, config: Config) -> "Wanted":
+        names = {name: (config.columns.get(name, name), name) for name in ITEM_COLUMNS}
+        return cls(dict(names), ("item_id",))
+
+    def count_in(self, cells: Iterable[str]) -> int:
+        found = set(map(plain, cells))
+        return sum(not found.isdisjoint(map(plain, names)) for names in self.names.values())
+
+    def find(self, header: Iterable[str]) -> dict[str, str]:
+        """Maps each of our columns that `header` has to its spelling there."""
+        header, matched = list(header), {}
+        for name, choices in self.names.items():
+            for wanted in reversed(choices):
+                spellings = [found for found in header if found == wanted] or [
+                    found for found in header if plain(found) == plain(wanted)
+                ]
+                if len(spellings) > 1:
+                    raise InputError(f"several columns could be {name}: {spellings}")
+                if spellings:
+                    matched[name] = spellings[0]
+        return matched if self.names else {name: name for name in header}
+
+    def require(self, header: Iterable[str]) -> dict[str, str]:
+        header = list(header)
+        matched = self.find(header)
+        missing = [name for name in self.required if name not in (*matched, *self.elsewhere)]
+        if missing:
+            wanted = " or ".join(repr(self.names[name][0]) for name in missing)
+            settings = " ".join(f"--set columns.{name}=NAME" for name in missing)
+            raise InputError(
+                f"no column {wanted}. The columns are {str(header)[:1000]}. Name yours with "
+                f"{settings}, or let `intentrec init` write a config."
+            )
+        return matched

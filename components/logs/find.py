@@ -8,11 +8,18 @@ from apache_beam.io.filesystems import FileSystems
 
 from intentrec.components import files
 from intentrec.components.logs.formats import FORMATS, format_of
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 
 
-def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
-    """The log files that a file, folder or glob names, but for paths under `leave_out`."""
+def find_log_files(config: Config, leave_out: tuple[str, ...] = ()) -> list[str]:
+    """The items table may lie in the log's folder, and is no part of the log."""
+    items = find_files(config.items, what="items table") if config.items else []
+    return find_files(config.logs, (*leave_out, *items))
+
+
+def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") -> list[str]:
+    """The tables that a file, folder or glob names, but for paths under `leave_out`."""
     is_local = files.is_local(source)
     if is_local:
         source = os.path.abspath(source)
@@ -34,10 +41,12 @@ def find_log_files(source: str, leave_out: tuple[str, ...] = ()) -> list[str]:
             and not entry.path.startswith(leave_out)
         ]
     if not found:
-        raise InputError(f"there is no log at {source}")
+        raise InputError(f"there is no {what} at {source}")
     logs = sorted({path for path in found if format_of(path)})
     packed = [
-        path for path in found if re.search(r"(?i)\.(zip|zst|bz2|xz|lz4|snappy|xlsx?)$", path)
+        path
+        for path in found
+        if re.search(r"(?i)\.(zip|zst|bz2|xz|lz4|snappy|xlsx?|orc|avro|deflate)$", path)
     ]
     if packed or not logs:
         endings = ", ".join(FORMATS)

@@ -6,14 +6,17 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from typing_extensions import TypedDict
+from typing_extensions import NotRequired, TypedDict
 
 from intentrec.components import files
 from intentrec.components.event_table import hash_rows
+from intentrec.components.logs.cells import WholeNumbers
+from intentrec.components.logs.columns import Wanted
 from intentrec.components.logs.formats import read_chunks
-from intentrec.components.logs.rewards import check_type_count
+from intentrec.components.logs.limits import check_context_count, check_type_count
 from intentrec.components.logs.rows import type_rows
 from intentrec.schemas.config import Config
+from intentrec.schemas.events import context_field
 
 REJECTED = "rejected"
 
@@ -25,11 +28,12 @@ class ParsedFile(TypedDict):
     rows_with_item: dict[str, int]  # For every event type.
     rejected: dict[str, int]  # By reason.
     examples: dict[str, str]  # A rejected row for each reason.
+    decimals: NotRequired[dict[str, str]]  # As in `WholeNumbers`.
 
 
 def parse_file(task: tuple[str, str], config: Config, cache: str) -> ParsedFile:
     """Writes under `cache`, to files whose names begin with the task's key."""
-    key, path = task
+    (key, path), whole = task, WholeNumbers()
     parsed = ParsedFile(
         parts=[],
         fingerprint=0,
@@ -37,12 +41,15 @@ def parse_file(task: tuple[str, str], config: Config, cache: str) -> ParsedFile:
         rows_with_item=Counter(),
         rejected=Counter(),
         examples={},
+        decimals=whole.examples,
     )
-    with read_chunks(path, config) as chunks:
+    with read_chunks(path, Wanted.of_log(config)) as chunks:
         for index, chunk in enumerate(chunks):
-            table, rejected = type_rows(chunk, config)
+            table, rejected = type_rows(chunk, config, whole)
             parsed["columns"] = sorted({*parsed["columns"], *chunk.columns})
             if len(table):
+                for name in config.context:
+                    check_context_count(name, len(pc.unique(table[context_field(name)])))
                 _add_part(parsed, table, cache, f"parts/{key}-{index}.arrow")
             if rejected:
                 _set_aside(

@@ -3,16 +3,10 @@
 import json
 from collections.abc import Collection
 
+from intentrec.components.logs.limits import check_type_count
+from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import MAX_EVENT_TYPES, is_impression
-
-
-def check_type_count(count: int) -> None:
-    if count > MAX_EVENT_TYPES:
-        raise InputError(
-            f"the log has more than {MAX_EVENT_TYPES} event types. "
-            "Check that columns.event_type names the right column."
-        )
+from intentrec.schemas.events import is_impression
 
 
 def check_types_exist(setting: str, names: Collection[str], types: Collection[str]) -> None:
@@ -21,6 +15,12 @@ def check_types_exist(setting: str, names: Collection[str], types: Collection[st
         raise InputError(
             f"{setting} names {unknown}, but the log's event types are {sorted(types)}"
         )
+
+
+def check_named_types(settings: DataConfig, types: Collection[str]) -> None:
+    check_types_exist("data.searches", settings.searches or [], types)
+    check_types_exist("data.itemless", settings.itemless, types)
+    check_types_exist("data.rename_types", settings.rename_types.values(), types)
 
 
 def reward_of(event_type: str, rewards: dict[str, float]) -> float:

@@ -1,32 +1,40 @@
-"""Turns the many spellings of a time into ms since the epoch. A time with no zone is in UTC."""
+"""Turns the many spellings of a time into ms since the epoch."""
 
 import re
-import warnings
-from datetime import datetime, timezone
 
-import dateutil.parser
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from intentrec.components.logs.cells import as_text
+from intentrec.components.logs.dates import (
+    INVALID,
+    Shapes,
+    format_pattern,
+    pattern,
+    to_millis,
+    to_utc,
+)
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import DAY_MS, HOUR_MS, LATEST_MS, MINUTE_MS
-
-INVALID = 0
+from intentrec.schemas.events import LATEST_MS
 
 _UNITS = {"s": 1e-3, "ms": 1, "us": 1e3, "ns": 1e6}  # How many make a millisecond.
 _SPREADSHEET_DAYS = (36_526, 54_789)  # The years 2000 to 2049.
-_CLOCK = (
-    r"(?:,?[T ]+(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
-    r" ?(?P<half>[AP]M)?)? ?(?:Z|UTC|GMT)?"
-    r"(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?$"
-)
-_YEAR_FIRST = r"(?i)^(?P<year>\d{4})[-/.](?P<month>\d{1,2})[-/.](?P<day>\d{1,2})" + _CLOCK
-_YEAR_LAST = r"(?i)^(?P<month>\d{1,2})[-/.](?P<day>\d{1,2})[-/.](?P<year>\d{4})" + _CLOCK
-_SHORT_YEAR = r"^\d{1,2}[-/.]\w{1,3}[-/.]\d\d(\s|$)"
-_MONTH_NAME = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_CLOCK = r"(?:,?[T ]+%H:%M(?::%S(?:[.,]%f)?)? ?%p?)? ?%z?(?: UTC)?"
+_DATES = [
+    pattern(template)
+    for template in (
+        "%Y[-/.]%m[-/.]%d" + _CLOCK,
+        "%Y%m%dT%H%M%S?(?:[.,]%f)?%z?",
+        "(?:%a,? )?%d[- ]%b[- ,]+%Y" + _CLOCK,
+        "(?:%a,? )?%b[ .]+%d,? %Y" + _CLOCK,
+        "%a %b +%d %H:%M:%S (?:%z )?%Y",
+    )
+]
+_YEAR_LAST = pattern("%m[-/.]%d[-/.]%Y" + _CLOCK)
+_SHORT_YEAR = pattern(r"00?[-/.]\w{1,3}[-/.]00(\s.*)?")
+_FRACTION = pattern(r"0+([.,]0*)?(e\+?0+)?")
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
 
 
@@ -36,34 +44,53 @@ def parse_times(column: pa.Array, settings: DataConfig) -> np.ndarray:
         zone = getattr(column.type, "tz", None)
         times = column.cast(pa.timestamp("ms", zone), safe=False).cast(pa.int64())
         millis = times.fill_null(INVALID).to_numpy()
+        millis = millis if zone else to_utc(millis, settings.time_zone)
     else:
-        text = pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
-        millis = _from_text(text, settings)
+        millis = _from_text(pc.utf8_trim_whitespace(as_text("timestamp", column)), settings)
     return np.where((millis > 0) & (millis < LATEST_MS), millis, INVALID)
 
 
 def _from_text(text: pa.Array, settings: DataConfig) -> np.ndarray:
-    if settings.time_format:
-        return _by_format(text, settings.time_format)
     millis = np.full(len(text), INVALID, np.int64)
     is_whole = _mask(pc.and_(pc.ascii_is_decimal(text), pc.less(pc.binary_length(text), 20)))
+    is_whole = is_whole & (not settings.time_format)
     millis[is_whole] = _from_whole_numbers(text.filter(pa.array(is_whole)), settings)
-    rest = np.flatnonzero(~is_whole)
-    spellings = (
-        (_YEAR_FIRST, lambda found: _from_fields(pc.extract_regex(found, _YEAR_FIRST))),
-        (r"^\d+([.,]\d*)?([eE]\+?\d+)?$", lambda found: _from_fractions(found, settings)),
-        (_YEAR_LAST, _from_year_last),
-        (_SHORT_YEAR, _refuse_short_year),
-        (_MONTH_NAME + r"|^\d{8}T\d", _from_words),
-    )
-    for pattern, parse in spellings:
-        if not len(rest):
-            break
-        matches = _mask(pc.match_substring_regex(text.take(rest), pattern))
-        if matches.any():
-            millis[rest[matches]] = parse(text.take(rest[matches]))
-        rest = rest[~matches]
+    if not is_whole.all():
+        millis[~is_whole] = _from_shapes(text.filter(pa.array(~is_whole)), settings)
     return millis
+
+
+def _from_shapes(text: pa.Array, settings: DataConfig) -> np.ndarray:
+    millis, shapes = np.full(len(text), INVALID, np.int64), Shapes(text)
+    given = settings.time_format
+    for spelling in [format_pattern(given)] if given else [*_DATES, _YEAR_LAST]:
+        rows, fields = shapes.take_dates(spelling)
+        if len(rows):
+            if spelling is _YEAR_LAST and _is_day_first(fields, text.take(rows)):
+                fields["day"], fields["month"] = fields["month"], fields["day"]
+            millis[rows] = to_millis(fields, settings.time_zone)
+    if given:
+        return millis
+    rows = shapes.take_rows(_FRACTION)
+    millis[rows] = _from_fractions(text.take(rows), settings)
+    if len(rows := shapes.take_rows(_SHORT_YEAR)):
+        raise InputError(
+            f"the time {text[rows[0]].as_py()[:40]!r} does not show which part is the year. "
+            "Set data.time_format, for example to '%d/%m/%y %H:%M'."
+        )
+    return millis
+
+
+def _is_day_first(fields: dict[str, np.ndarray], text: pa.Array) -> bool:
+    first, second = fields["month"], fields["day"]
+    day_first, month_first = (first > 12).any(), (second > 12).any()
+    if day_first == month_first and (first != second).any():
+        example = text[int(np.argmax(first != second))]
+        raise InputError(
+            f"the time {example} may have its day or its month first. "
+            "Set data.time_format, for example to '%d/%m/%Y %H:%M:%S'."
+        )
+    return bool(day_first)
 
 
 def _mask(values: pa.Array) -> np.ndarray:
@@ -104,72 +131,3 @@ def _from_fractions(text: pa.Array, settings: DataConfig) -> np.ndarray:
     # A double holds today's date to a quarter of a microsecond, so 1.001 s may arrive as 1.000999.
     millis = np.floor(numbers / _per_millisecond(numbers, settings) + 5e-4)
     return np.minimum(millis, LATEST_MS).astype(np.int64)
-
-
-def _number(digits: pa.Array) -> np.ndarray:
-    return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
-
-
-def _from_fields(fields: pa.StructArray, day_first: bool = False) -> np.ndarray:
-    names = ("year", "month", "day", "hour", "minute", "second", "zone_hour", "zone_minute")
-    year, month, day, hour, minute, second, zone_hour, zone_minute = (
-        _number(fields.field(name)) for name in names
-    )
-    if day_first:
-        month, day = day, month
-    half = pc.ascii_upper(fields.field("half"))
-    hour = np.where(_mask(pc.equal(half, "")), hour, hour % 12 + 12 * _mask(pc.equal(half, "PM")))
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1)
-    is_real = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    is_real &= (hour < 24) & (minute < 60) & (second <= 60)
-    fraction = pc.utf8_slice_codeunits(pc.utf8_rpad(fields.field("fraction"), 3, "0"), 0, 3)
-    clock = hour * HOUR_MS + minute * MINUTE_MS + second * 1000 + _number(fraction)
-    sign = np.where(_mask(pc.equal(fields.field("sign"), "-")), -1, 1)
-    zone = sign * (zone_hour * HOUR_MS + zone_minute * MINUTE_MS)
-    return np.where(is_real, days.astype(np.int64) * DAY_MS + clock - zone, INVALID)
-
-
-def _from_year_last(text: pa.Array) -> np.ndarray:
-    fields = pc.extract_regex(text, _YEAR_LAST)
-    first, second = _number(fields.field("month")), _number(fields.field("day"))
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    if day_first == month_first and (first != second).any():
-        example = text[int(np.argmax(first != second))]
-        raise InputError(
-            f"the time {example} may have its day or its month first. "
-            "Set data.time_format, for example to '%d/%m/%Y %H:%M:%S'."
-        )
-    return _from_fields(fields, bool(day_first))
-
-
-def _refuse_short_year(text: pa.Array) -> np.ndarray:
-    raise InputError(
-        f"the time {text[0]} does not show which part is the year. "
-        "Set data.time_format, for example to '%d/%m/%y %H:%M'."
-    )
-
-
-def _from_words(text: pa.Array) -> np.ndarray:
-    def parse(value: str) -> int:
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", dateutil.parser.UnknownTimezoneWarning)
-                # A time with no year falls outside the range, where today's would be made up.
-                time = dateutil.parser.parse(
-                    value, default=datetime(1904, 1, 1, tzinfo=timezone.utc)
-                )
-            return round(time.timestamp() * 1e6) // 1000
-        except (ValueError, OverflowError, dateutil.parser.UnknownTimezoneWarning):
-            return INVALID
-
-    distinct = text.dictionary_encode()
-    return np.array(list(map(parse, distinct.dictionary.to_pylist())))[distinct.indices.to_numpy()]
-
-
-def _by_format(text: pa.Array, time_format: str) -> np.ndarray:
-    try:
-        times = pd.to_datetime(text.to_pandas(), format=time_format, utc=True, errors="coerce")
-    except ValueError as error:
-        raise InputError(f"data.time_format: {error}") from None
-    return times.to_numpy("datetime64[ms]").astype(np.int64)

@@ -9,6 +9,7 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import RefusedEvents
 from intentrec.schemas.folder import FORMAT, FolderRecord, Hold, ModelRecord, VersionRecord
 from intentrec.schemas.metrics import Serving
+from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 MODEL_ID = "[0-9a-f]{32}"
 ASSETS, REPORT = "assets.extra", "report.html"
@@ -89,10 +90,25 @@ class OutputFolder:
         record = self.version_record(version)
         return files.find_record(self.state_path(record.model_id), ModelRecord) if record else None
 
+    @property
+    def unavailable_path(self) -> str:
+        return self.private("unavailable")
+
+    def unavailable(self) -> str:
+        """The list that every new version gets, as in UNAVAILABLE_FILE."""
+        return files.find_text(self.unavailable_path) or ""
+
+    def unavailable_in(self, version: int) -> str | None:
+        """None for an export that reads no such list."""
+        return files.find_text(files.join(self.version_path(version), UNAVAILABLE_FILE))
+
     def describe_version(self, version: int) -> Serving:
         if model := self.model_of(version):
             return Serving(
-                version=version, model_id=model.model_id, newest_event=model.newest_event
+                version=version,
+                model_id=model.model_id,
+                newest_event=model.newest_event,
+                unavailable_items=(self.unavailable_in(version) or "").count("\n"),
             )
         return Serving(version=version)
 

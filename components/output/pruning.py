@@ -17,7 +17,10 @@ def prune(folder: OutputFolder, keep_versions: int) -> None:
         ours = [
             record for version, record in records.items() if record and record.version == version
         ]
-        for record in ours[:-keep_versions]:
+        # Taking items down must not push out the models that a rollback needs.
+        replaced = {record.replaces for record in ours}
+        models = [record for record in ours if record.version not in replaced][-keep_versions:]
+        for record in (record for record in ours[:-keep_versions] if record not in models):
             # The record goes last, so that a round that is killed here leaves the rest to the next.
             last = files.record_path(ASSETS, VersionRecord)
             paths = [*(path for path in record.files if path != last), last]

@@ -9,9 +9,10 @@ from intentrec.components.output.locks import serving_lock
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.folder import Hold, VersionRecord
+from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 
-def publish(folder: OutputFolder, export: str, model_id: str) -> int:
+def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | None = None) -> int:
     """Copies aside, then renames: TF Serving loads a version as soon as it appears."""
     with serving_lock(folder.path):
         # A number is never used twice, even if someone has deleted that version.
@@ -20,7 +21,11 @@ def publish(folder: OutputFolder, export: str, model_id: str) -> int:
         staged = folder.private("staged")
         files.remove_tree(staged)
         files.copy_tree(export, staged)
-        record = VersionRecord(version=version, model_id=model_id, files=files.list_files(staged))
+        if files.exists(files.join(staged, UNAVAILABLE_FILE)):
+            files.replace_text(files.join(staged, UNAVAILABLE_FILE), folder.unavailable())
+        record = VersionRecord(
+            version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
+        )
         files.write_record(files.join(staged, ASSETS), record)
         files.rename(staged, folder.version_path(version))
     return version
@@ -62,6 +67,8 @@ def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int
                 raise InputError(f"there is no earlier version to go back to. {kept}")
         if version not in models:
             raise InputError(f"there is no version {version} to go back to. {kept}")
+        if folder.unavailable() and folder.unavailable_in(version) is None:
+            raise InputError(f"version {version} cannot leave out the unavailable items. {kept}")
         # The hold comes first: if we are killed after it, nothing new can replace what serves.
         files.write_record(
             folder.private(), Hold(since=datetime.now(timezone.utc), version=version)

@@ -4,22 +4,22 @@
 row that has too few items to return is filled with others, which its filters must drop.
 """
 
-import numpy as np
 import tensorflow as tf
 from scipy import sparse
 
-from intentrec.models.serving.categories import Categories, Lists, Wanted
+from intentrec.models.serving.availability import Availability
+from intentrec.models.serving.categories import Categories, Wanted
 from intentrec.models.serving.partitions import Partitions
 from intentrec.models.serving.situation import EXCLUDED
-from intentrec.models.tables import stored
+from intentrec.models.tables import Lists
 
 _SCANNED_PER_RESULT = 8  # At least, so that a long list of exclusions keeps its recall.
 
 
 class ExactIndex:
-    def __init__(self, vectors: tf.Variable, is_live: np.ndarray, categories: Categories) -> None:
-        self._vectors, self._categories, self._size = vectors, categories, len(is_live)
-        self._is_live = stored(is_live)
+    def __init__(self, vectors: tf.Variable, is_live: tf.Variable, categories: Categories) -> None:
+        self._vectors, self._categories, self._size = vectors, categories, is_live.shape[0]
+        self._is_live = is_live
 
     def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
         is_eligible = is_live = tf.convert_to_tensor(self._is_live)[None]
@@ -37,8 +37,13 @@ class PartitionedIndex:
     """Scores exactly the items of the most promising partitions, or those of a row's categories."""
 
     def __init__(
-        self, vectors: tf.Variable, partitions: Partitions, categories: Categories
+        self,
+        vectors: tf.Variable,
+        partitions: Partitions,
+        categories: Categories,
+        stock: Availability,
     ) -> None:
+        self._stock = stock
         self._vectors, self._categories, self._partitions = vectors, categories, partitions
         self._members = Lists(
             sparse.csr_matrix((partitions.item, (partitions.of_item, partitions.item)))
@@ -46,6 +51,10 @@ class PartitionedIndex:
 
     def search(self, query: tf.Tensor, counts: tf.Tensor, wanted: Wanted | None) -> tf.Tensor:
         budget = tf.maximum(self._partitions.scanned, _SCANNED_PER_RESULT * counts)
+        budget = tf.cast(
+            tf.minimum(tf.cast(budget, tf.float32) * self._stock.dilution, 2**30), tf.int32
+        )
+        is_live = tf.convert_to_tensor(self._stock.is_live)
         order, scanned_before = self._partitions.rank(query, tf.reduce_max(budget))
         probes = tf.reduce_sum(tf.cast(scanned_before < budget[:, None], tf.int32), 1)
         vectors, width = tf.convert_to_tensor(self._vectors), tf.reduce_max(counts)
@@ -63,6 +72,7 @@ class PartitionedIndex:
                     nearby,
                 )
             scores = tf.linalg.matvec(tf.gather(vectors, items), query[row])
+            scores = tf.where(tf.gather(is_live, items), scores, EXCLUDED)
             found = tf.minimum(counts[row], tf.size(items))
             best = tf.math.top_k(scores, found, sorted=False).indices
             return tf.pad(tf.gather(items, best), [[0, width - found]])

@@ -11,6 +11,7 @@ from intentrec.models.groups import Groups, is_among
 from intentrec.models.log_sums import log_add
 from intentrec.models.ranker import Ranker
 from intentrec.models.serving import replies
+from intentrec.models.serving.availability import Availability
 from intentrec.models.serving.categories import Categories, Wanted
 from intentrec.models.serving.index import ExactIndex, PartitionedIndex
 from intentrec.models.serving.partitions import Partitions
@@ -57,7 +58,8 @@ class Recommender:
         self.vectors = vectors_of(policy)
         self._logged_vectors = policy.behaviour_head and vectors_of(policy.behaviour_head)
         is_live = catalog.live_items(config.serving.max_idle_days * DAY_MS)
-        self._is_live, self._categories = stored(is_live), Categories(catalog, is_live)
+        self._stock = Availability(self._names, is_live, catalog.unavailable)
+        self._is_live, self._categories = self._stock.is_live, Categories(catalog, is_live)
         self.index, self.index_summary = self._build_index(is_live, queries)
 
         self.observer = Observer(policy, self.vectors, catalog, config)
@@ -82,9 +84,9 @@ class Recommender:
             vectors, typical = self.vectors.numpy(), queries()
             if np.isfinite(vectors).all() and np.isfinite(typical).all():  # Or the Gate refuses it.
                 partitions = Partitions.fit(vectors, is_live, typical, self._settings.recall)
-                index = PartitionedIndex(self.vectors, partitions, self._categories)
+                index = PartitionedIndex(self.vectors, partitions, self._categories, self._stock)
                 return index, partitions.summary()
-        exact = ExactIndex(self.vectors, is_live, self._categories)
+        exact = ExactIndex(self.vectors, self._is_live, self._categories)
         return exact, IndexSummary(items=size, scanned=size)
 
     def export(self, folder: str) -> None:
@@ -95,12 +97,12 @@ class Recommender:
         signatures = {name: trace(*parts) for name, parts in self.signatures.items()}
         # Saving the variables without their Keras layers spares tracing each layer several times.
         module = tf.Module()
-        used = [signature.variables for signature in signatures.values()]
+        used = [self._stock.weights, *(signature.variables for signature in signatures.values())]
         if self._shelves is not None:  # For the report. As a signature, callers would rely on it.
             module.attention = trace(self.attention, self._spec)
             used.append(module.attention.variables)
         module.weights = list({w.ref(): w for weights in used for w in weights}.values())
-        module.tables = [*self.observer.reader.tables, self._categories.table]
+        module.tables = [*self.observer.reader.tables, self._categories.table, self._stock.table]
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, folder, signatures, options)
 
@@ -175,7 +177,9 @@ class Recommender:
         return {"log_policy": log_policy, "log_behaviour": log_behaviour}
 
     def situation(self, request: Request) -> Situation:
-        return self._observe({name: request[name] for name in self._spec})
+        found = self._observe({name: request[name] for name in self._spec})
+        is_allowed = self._stock.allows(found.seen_ids)
+        return found._replace(seen_logits=tf.where(is_allowed, found.seen_logits, EXCLUDED))
 
     def _unseen(
         self, situation: Situation, count: tf.Tensor | int, wanted: Wanted | None

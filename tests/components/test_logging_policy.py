@@ -5,7 +5,9 @@ import pytest
 
 from benchmarks.click_rates import ClickWorld, in_own_rows
 from intentrec.components.actions import logged_propensities
+from intentrec.components.logs.rewards import check_named_types
 from intentrec.pipeline.simulator import simulate
+from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from tests.site import Site, days
 from tests.support import prepare
@@ -60,4 +62,4 @@ def test_auto_is_settled_by_the_first_round_and_a_change_starts_cold(tmp_path):
     start = site.begin(model={"correction": "top_k"}).start
     assert (start.reason, start.recent_ndcg) == ("model.correction changed", [])
     with pytest.raises(InputError, match=r"data\.searches names \['query'\]"):
-        site.begin(data={"searches": ["query"]})
+        check_named_types(DataConfig(searches=["query"]), site.summary.rewards)

@@ -110,6 +110,17 @@ def test_an_item_that_has_aged_out_comes_only_from_the_history(shop, trained):
     assert found == [[True, True], [False, True]]
 
 
+@pytest.mark.parametrize("index", ["exact", "approximate"])
+def test_an_unavailable_item_is_never_returned(shop, trained, index):
+    catalog = shop.catalog()
+    history = [(item, "click", NOW - 1000) for item in ("toys-1", "not\nknown", "toys-2")]
+    gone = ["not\nknown", *(item for item in catalog.items if not item.endswith("-2"))]
+    listed = dataclasses.replace(catalog, unavailable=gone)
+    reply = recommender_of(trained, shop, listed, index=index, k=20).serve(request([history], NOW))
+    found = {item.decode() for item in reply["item_ids"][0].numpy()}
+    assert found == {"", *catalog.items} - set(gone)
+
+
 def test_a_tiny_log_of_three_columns(tmp_path):
     when = np.arange(30)
     prepared = prepare(

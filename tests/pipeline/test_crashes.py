@@ -112,3 +112,15 @@ def test_ka_memnn_starts_warm_and_its_report_shows_the_attention(site):
         shares, long, short = np.array(cells, int).T
         assert 75 < shares.sum() < 105  # The lightest items may be left out.
         assert (long + short > 0).all()
+
+
+def test_the_items_table_reaches_serving_with_no_new_events(site):
+    def after(*rows):
+        table.write_text("\n".join(["item_id,category,available", *rows]))
+        assert main([*site.arguments, f"--set=items={table}"]) == 0
+        answer, _, metrics = site.observe()
+        return json.loads(metrics)["verdict"], {b"toys-1", b"fresh"} & set(answer["item_ids"][0])
+
+    table = site.path.with_name("items.csv")
+    assert after("toys-1,toys,0", "fresh,toys,1") == ("published", {b"fresh"})
+    assert after("toys-1,toys,1", "fresh,toys,0") == ("unchanged", {b"toys-1"})

@@ -11,6 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.takedowns import take_down
 from intentrec.pipeline.cli import main
 from intentrec.pipeline.rounds import run_round
 from intentrec.pipeline.simulator import START_MS, simulate
@@ -107,7 +109,7 @@ def test_metrics_say_what_happened(demo):
     assert list(out.glob("_intentrec/rounds/1/Trainer/model_run/*/events.out.tfevents.*"))
 
 
-def test_the_export_answers_in_a_process_without_our_code(demo):
+def test_the_export_answers_in_a_process_without_our_code(demo, tmp_path):
     _, out, metrics = demo
     now = START_MS + 14 * DAY_MS
     hunting = {
@@ -118,10 +120,14 @@ def test_the_export_answers_in_a_process_without_our_code(demo):
         "timestamps": [[0, now - 80_000, now - 60_000, now - 40_000, now - 20_000]],
         "context_device": ["phone"],
     }
+    # It is a copy that a takedown made, so the server's loader must read the list too.
+    out, items = shutil.copytree(out, tmp_path / "out"), tmp_path / "items.csv"
+    items.write_text("item_id,available\ncoffee-1,no\ncoffee-2,no\n")
+    take_down(OutputFolder(str(out)), Config(logs="", items=str(items)))
     client = [
         sys.executable,
         Path(__file__).with_name("session_client.py"),
-        out / "serving/1",
+        out / "serving/2",
         json.dumps(hunting),
     ]
     found = json.loads(subprocess.run(client, capture_output=True, check=True).stdout)
@@ -137,6 +143,7 @@ def test_the_export_answers_in_a_process_without_our_code(demo):
         "out model_id": ["string", 1],
     }
     assert all(item.startswith("coffee") for item in found["item_ids"][:5])
+    assert not {"coffee-1", "coffee-2"} & set(found["item_ids"])
     assert found["model_id"] == metrics["model_id"]
     assert not found["our_modules"]
     assert not found["uses_xla"]

@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 
-from intentrec.components.logs.find import find_log_files
+from intentrec.components.logs.find import find_files
 from intentrec.schemas.errors import InputError
 from tests.support import START, ingested
 
@@ -114,10 +114,10 @@ def test_finds_logs_by_folder_and_glob_without_markers(tmp_path):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     logs = [str(folder / "a.csv"), str(folder / "day=2/b.parquet")]
-    assert find_log_files(str(folder), leave_out=(str(folder / "out"),)) == logs
+    assert find_files(str(folder), leave_out=(str(folder / "out"),)) == logs
     folder = folder.rename(tmp_path / "logs.parquet")
-    assert str(folder) not in find_log_files(str(folder))
-    assert find_log_files(str(folder / "day=*")) == [str(folder / "day=2/b.parquet")]
-    assert find_log_files(str(folder / "*.csv")) == [str(folder / "a.csv")]
+    assert str(folder) not in find_files(str(folder))
+    assert find_files(str(folder / "day=*")) == [str(folder / "day=2/b.parquet")]
+    assert find_files(str(folder / "*.csv")) == [str(folder / "a.csv")]
     with pytest.raises(InputError, match="there is no log"):
-        find_log_files(str(folder / "*.tsv"))
+        find_files(str(folder / "*.tsv"))

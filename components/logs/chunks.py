@@ -1,0 +1,18 @@
+"""What the reader of any format gives."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from intentrec.schemas.events import MAX_ROW_BYTES
+
+ROW_TOO_LONG = f"a row is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
+
+
+@dataclass
+class Chunk:
+    columns: dict[str, pa.Array]
+    broken: list[tuple[str, str]] = field(default_factory=list)  # Lines, each after its reason.
+
+    def __len__(self) -> int:
+        return max(map(len, self.columns.values()), default=0)

@@ -1,0 +1,153 @@
+"""The `items` table: what a team knows of its items apart from their events."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.components import files
+from intentrec.components.logs.cells import (
+    WholeNumbers,
+    as_categories,
+    as_numbers,
+    as_text,
+    check_whole_numbers,
+)
+from intentrec.components.logs.chunks import Chunk
+from intentrec.components.logs.columns import Wanted
+from intentrec.components.logs.find import find_files
+from intentrec.components.logs.formats import read_chunks
+from intentrec.components.logs.rows import item_faults
+from intentrec.schemas.config import Config
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import CATEGORY_SEPARATOR, MAX_VECTOR_WIDTH
+
+_FILE = "items.arrow"
+_SCHEMA = pa.schema(
+    {
+        "item_id": pa.string(),
+        "category": pa.string(),
+        "available": pa.bool_(),
+        "vector": pa.list_(pa.float32()),
+    }
+)
+_WORDS = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
+
+
+@dataclass(frozen=True)
+class Items:
+    """One row for each item, in order. It is empty where there is no table."""
+
+    table: pa.Table = field(default_factory=_SCHEMA.empty_table)
+    columns: frozenset[str] = frozenset()  # Those that its files had.
+
+    @property
+    def unavailable(self) -> list[str]:
+        return self.table["item_id"].filter(pc.invert(self.table["available"])).to_pylist()
+
+    @property
+    def vectors(self) -> np.ndarray:
+        """[rows, V], with zeros for an item that has none."""
+        widths = pc.list_value_length(self.table["vector"]).to_numpy()
+        vectors = np.zeros((len(widths), widths.max(initial=0)), np.float32)
+        values = pc.list_flatten(self.table["vector"]).to_numpy()
+        vectors[widths > 0] = values.reshape(np.count_nonzero(widths), vectors.shape[1])
+        return vectors
+
+    @property
+    def digest(self) -> str:
+        """Of what a model learns from. Availability needs no training."""
+        if not len(self.table):
+            return ""
+        text = self.table.select(["item_id", "category"]).to_pandas()
+        rows = pd.util.hash_pandas_object(text, index=False).to_numpy()
+        return hashlib.sha256(rows.tobytes() + self.vectors.tobytes()).hexdigest()[:32]
+
+    def save(self, folder: str) -> None:
+        files.write_table(files.join(folder, _FILE), self.table)
+
+    @classmethod
+    def load(cls, folder: str) -> "Items":
+        return cls(files.read_table(files.join(folder, _FILE)))
+
+
+def read_items(config: Config) -> Items:
+    """A bad row is an error here, since it might be the one that takes an item down."""
+    if config.items is None:
+        return Items()
+    tables, columns, whole = [_SCHEMA.empty_table()], set[str](), WholeNumbers()
+    for path in find_files(config.items, what="items table"):
+        with read_chunks(path, Wanted.of_items(config)) as chunks:
+            for chunk in chunks:
+                for reason, line in chunk.broken:
+                    raise InputError(f"{reason}: {line[:200]!r}")
+                columns.update(chunk.columns)
+                tables += [_type_rows(chunk, config, whole)] if len(chunk) else []
+    check_whole_numbers(whole.examples)
+    table = pa.concat_tables(tables)
+    if not len(table):
+        raise InputError(f"the items table {config.items} has no rows")
+    widths = set(pc.unique(pc.list_value_length(table["vector"])).to_pylist()) - {0}
+    if len(widths) > 1 or max(widths, default=0) > MAX_VECTOR_WIDTH:
+        raise InputError(
+            f"the items' vectors must be of one length, {MAX_VECTOR_WIDTH} at most, "
+            f"and not {sorted(widths)[:5]}"
+        )
+    return Items(_one_row_each(table), frozenset(columns))
+
+
+def _type_rows(chunk: Chunk, config: Config, whole: WholeNumbers) -> pa.Table:
+    given = dict.fromkeys(_SCHEMA.names, pa.repeat("", len(chunk))) | chunk.columns
+    item, category, available = (as_text(name, given[name]) for name in _SCHEMA.names[:3])
+    category = as_categories(category, config.data.category_separator)
+    if not config.data.keep_point_zero:
+        item, category = whole.restore("item_id", item), whole.restore("category", category)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(available)).to_pandas()
+    flag = as_numbers(pa.array(words.replace(_WORDS), pa.string()))
+    has_id = pc.binary_length(item).to_numpy() > 0
+    faults = [
+        ("item_id is empty", ~has_id & (flag == 0)),
+        ("available is neither true nor false", ~np.isin(flag, (0, 1)) & ~np.isnan(flag)),
+    ]
+    for reason, is_bad in (*faults, *item_faults(item, category)):
+        for row in np.flatnonzero(is_bad)[:1]:
+            raise InputError(f"{reason}, for {item[row].as_py()[:80]!r}: {words[row][:40]!r}")
+    columns = [item, category, flag != 0, _vectors(given["vector"])]
+    return pa.table(columns, schema=_SCHEMA).filter(has_id)
+
+
+def _vectors(column: pa.Array) -> pa.Array:
+    try:
+        if not pa.types.is_nested(column.type):
+            text = pc.replace_substring_regex(as_text("vector", column), r"[][{},;|\s]+", " ")
+            text = pc.ascii_trim_whitespace(text)
+            column = pc.ascii_split_whitespace(pc.if_else(pc.equal(text, ""), None, text))
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        values = pc.list_flatten(column).cast(pa.float32())
+    except pa.ArrowException as error:
+        raise InputError(f"vector must be a list of numbers: {str(error)[:200]!r}") from None
+    if not np.isfinite(values.to_numpy(False)).all():
+        raise InputError("a vector holds a value that is missing or not finite")
+    return pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), values)
+
+
+def _one_row_each(table: pa.Table) -> pa.Table:
+    """An item with several rows has the categories of all, and is unavailable if any says so."""
+    rows = table.drop(["vector"]).to_pandas()
+    # So that the rows' order does not choose among an item's vectors.
+    rows = rows.assign(length=np.square(Items(table).vectors).sum(1))
+    kept = rows.sort_values(["item_id", "length"]).drop_duplicates("item_id", keep="last")
+    repeated = rows[rows.duplicated("item_id", keep=False) & (rows.category != "")]
+    joined = repeated.groupby("item_id").category.agg(
+        lambda names: CATEGORY_SEPARATOR.join(sorted(set(names)))
+    )
+    columns = [
+        kept.item_id,
+        kept.item_id.map(joined).fillna(kept.category),
+        ~kept.item_id.isin(rows.item_id[~rows.available]),
+        table["vector"].take(kept.index.to_numpy()),
+    ]
+    return pa.table(columns, schema=_SCHEMA)

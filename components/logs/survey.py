@@ -1,0 +1,151 @@
+"""Looks at a sample of a log, and guesses how to read it."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from intentrec.components.logs.cells import as_text
+from intentrec.components.logs.columns import Wanted, partitions, plain
+from intentrec.components.logs.formats import read_chunks
+from intentrec.components.logs.times import parse_times
+from intentrec.schemas.config import DataConfig
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import MAX_EVENT_TYPES
+
+_FILES, _ROWS = 4, 25_000  # Of each.
+_PLAUSIBLE_MS = 631_152_000_000, 4_102_444_800_000  # 1990 to 2100.
+_ID = "(?:(?:pseudo)?id|key|uuid|no|number|code)"
+_USERS = "user|customer|visitor|household|member|client|account|shopper|buyer|reviewer|person"
+_ITEMS = "item|product|article|video|movie|song|track|content|place|venue|listing|book|hotel|stock"
+# Whole names, as `plain` spells them. A column that fits an earlier pattern wins.
+_NAMES = {
+    "user_id": ("userid", f"(?:{_USERS}){_ID}?|uid", f".*(?:{_USERS}){_ID}"),
+    "item_id": ("itemid", f"(?:{_ITEMS}){_ID}?|sku|asin", f".*(?:{_ITEMS}){_ID}|reference"),
+    "timestamp": (
+        "timestamp",
+        ".*timestamp.*|ts",
+        ".*(?:time|date).*|(?:created|occurred)at",
+        ".*",
+    ),
+    "event_type": ("eventtype", "(?:event|action|behaviou?r|interaction)(?:type|name)?|type"),
+    "category": (
+        "category",
+        "(?:item|product)?(?:categor(?:y|ies)|genres?|tags?)(?:id|code|name)?",
+    ),
+    "device": ("device", ".*device(?:type|group|category)"),
+    "reward": ("reward",),
+    "propensity": ("propensity", "propensityscore"),
+    "event_id": ("eventid",),
+}
+
+
+@dataclass
+class Survey:
+    sample: pd.DataFrame  # As text.
+    header: list[str] | None = None  # Made up, for files that have none.
+    candidates: dict[str, list[str]] = field(default_factory=dict)  # For each of our columns.
+    times: dict[str, str] = field(default_factory=dict)  # What each such column is, or a question.
+
+    def column(self, name: str) -> str | None:
+        found = self.candidates.get(name, [])
+        return found[0] if len(found) == 1 else None
+
+    def type_counts(self) -> dict[str, int]:
+        column = self.column("event_type")
+        return self.sample[column].str.strip().value_counts().to_dict() if column else {}
+
+    def itemless_types(self) -> list[str]:
+        """Those whose item column holds words, in a log whose items are numbers."""
+        kind, item = self.column("event_type"), self.column("item_id")
+        if not kind or not item:
+            return []
+        rows = self.sample[self.sample[item] != ""]
+        is_number = rows[item].str.fullmatch(r"\d+(\.0)?")
+        shares = is_number.groupby(rows[kind].str.strip()).mean()
+        return sorted(shares.index[shares < 0.1]) if is_number.mean() > 0.5 else []
+
+    def has_comma_lists(self) -> bool:
+        """As in "12,39". Prose has a space after its commas."""
+        values = self.sample[self.candidates["category"][0]]
+        is_list = values.str.fullmatch(r"[\w-]+(,[\w-]+)+")
+        return bool(is_list.any()) and not values.str.contains(r"\||, ").any()
+
+
+def survey(paths: list[str]) -> Survey:
+    columns, header = _sample(paths, Wanted()), None
+    if any(_describe_times(pa.array([name])) for name in columns[0]):  # Its first row is data.
+        own = len(columns[0]) - len(partitions(paths[0]))
+        header = [f"column_{number}" for number in range(1, own + 1)]
+        columns = _sample(paths, Wanted(header=header))
+    sample = pd.concat(pd.DataFrame(_texts(file)) for file in columns).fillna("")
+    found = Survey(sample.reset_index(drop=True), header)
+    for name, column in columns[0].items():
+        if description := _describe_times(column):
+            found.times[name] = description
+    for ours, patterns in _NAMES.items():
+        names = [name for name in sample if (name in found.times) == (ours == "timestamp")]
+        if ours == "timestamp":  # A name may be plain where the values are not.
+            names = names or [name for name in sample if plain(name) == "timestamp"]
+        elif ours in ("user_id", "item_id"):  # An id can look like a time.
+            names = list(sample)
+        elif ours == "event_type":
+            names = [name for name in names if sample[name].nunique() <= MAX_EVENT_TYPES]
+        matches = ([n for n in names if re.fullmatch(pattern, plain(n))] for pattern in patterns)
+        found.candidates[ours] = next(filter(None, matches), [])
+    return found
+
+
+def _sample(paths: list[str], wanted: Wanted) -> list[dict[str, pa.Array]]:
+    """From a few files, and from one for each value of a partition column that has few."""
+    chosen = dict.fromkeys(
+        paths[place] for place in np.linspace(0, len(paths) - 1, _FILES, dtype=int)
+    )
+    by_value: dict[str, dict[str, str]] = {}
+    for path in paths:
+        for name, value in partitions(path).items():
+            by_value.setdefault(name, {})[value] = path
+    for name, examples in by_value.items():
+        if any(re.fullmatch(pattern, plain(name)) for pattern in _NAMES["event_type"]):
+            chosen.update(dict.fromkeys(list(examples.values())[:MAX_EVENT_TYPES]))
+    found: list[dict[str, pa.Array]] = []
+    for path in {**chosen, **dict.fromkeys(paths)}:
+        if found and path not in chosen:  # The others are only for when those are all empty.
+            break
+        with read_chunks(path, wanted) as chunks:
+            if chunk := next(chunks, None):
+                rows = np.arange(0, len(chunk), len(chunk) // _ROWS + 1)
+                found.append({name: column.take(rows) for name, column in chunk.columns.items()})
+    if not found:
+        raise InputError("the log has no rows")
+    return found
+
+
+def _texts(columns: dict[str, pa.Array]) -> dict[str, pd.Series]:
+    texts = {}
+    for name, column in columns.items():
+        with suppress(InputError):  # A nested column is none of ours.
+            texts[name] = as_text("column", column).to_pandas()
+    return texts
+
+
+def _describe_times(column: pa.Array) -> str | None:
+    """None unless the column holds times. What ends in a full stop asks for a setting."""
+    try:
+        millis = parse_times(column, DataConfig())
+    except InputError as error:
+        return str(error) if "data.time_format" in str(error) else None
+    is_plausible = (millis > _PLAUSIBLE_MS[0]) & (millis < _PLAUSIBLE_MS[1])
+    if is_plausible.mean() < 0.5:
+        return None
+    first, last = np.quantile(millis[is_plausible], [0, 1]).astype("datetime64[ms]")
+    example = str(column[int(is_plausible.argmax())].as_py()).strip()
+    unit = ""
+    if re.fullmatch(r"\d+(\.\d*)?", example):
+        scale = round(np.log10(float(example) / millis[is_plausible][0]))
+        unit = {-3: "seconds", 0: "milliseconds", 3: "microseconds", 6: "nanoseconds"}[scale]
+    span = f"from {first.astype('datetime64[D]')} to {last.astype('datetime64[D]')}"
+    return f"{unit} since 1970, {span}" if unit else f"dates, {span}"
