@@ -7,7 +7,7 @@ STACK ?= $(shell $(PYTHON) -c 'import platform; _, v = platform.libc_ver(); \
 	print("1.21" if tuple(map(int, (v or "0").split(".")[:2])) >= (2, 39) else "1.16")')
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --config-settings editable_mode=strict
 
-.PHONY: setup demo test lint benchmark
+.PHONY: setup demo test test-cluster test-stacks lint benchmark
 
 setup: .venv/linked
 
@@ -17,6 +17,16 @@ demo: setup
 # In the order of `testpaths`, slowest first, so that neither process ends long after the other.
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-cluster: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster
+
+# Here, and then on TFX 1.21 inside an image that has glibc 2.39 or later, Python and make.
+IMAGE ?= python:3.11-trixie
+test-stacks: test
+	container=$$(buildah from $(IMAGE)) && trap 'buildah rm $$container' EXIT && \
+	git archive HEAD | buildah run $$container sh -c 'mkdir /source && tar -xC /source' && \
+	buildah run $$container make -C /source test
 
 lint: setup
 	$(BIN)/ruff check .

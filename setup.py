@@ -25,9 +25,11 @@ setup(
         "dill",  # TFX 1.16 needs it and does not declare it.
         "filelock>=3.15",
         "jinja2",
+        "joblib",
         "matplotlib>=3.7",
         "numpy",
         "pandas",
+        "psutil",
         "pyarrow",
         "pydantic>=2",
         "pyyaml",
@@ -43,15 +45,20 @@ setup(
         "tzdata",
     ],
     extras_require={
+        "cluster": ["apache-beam[aws,dask]"],
         "dev": [
+            "apache-beam[dask]",
             "hypothesis",
+            "kfp",
+            "kfp-kubernetes",
+            "kubernetes-validate",
             "mypy",
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",
             "types-PyYAML",
             "uv",
-        ]
+        ],
     },
     entry_points={"console_scripts": ["intentrec = intentrec.pipeline.cli:main"]},
 )

@@ -11,8 +11,9 @@ from tfx.orchestration.pipeline import Pipeline
 
 from intentrec.components import files
 from intentrec.components.verdicts import describe_data
+from intentrec.pipeline.beam import LOCAL_ARGS
 from intentrec.pipeline.graph import DataSteps
-from intentrec.pipeline.local import BEAM_ARGS, run_steps
+from intentrec.pipeline.local import run_steps
 from intentrec.schemas.config import Config
 from intentrec.schemas.split import SplitPlan
 
@@ -23,7 +24,7 @@ STOCK_STRIDE = 8  # Stock TFX reads every eighth file. Its fixed cost is measure
 def _time(steps: list[BaseNode], root: Path) -> dict[str, float]:
     shutil.rmtree(root, ignore_errors=True)
     seconds: dict[str, float] = {}
-    pipeline = Pipeline("ingest", str(root), components=steps, beam_pipeline_args=list(BEAM_ARGS))
+    pipeline = Pipeline("ingest", str(root), components=steps, beam_pipeline_args=list(LOCAL_ARGS))
     run_steps(pipeline, str(root), seconds, lambda step: None)
     return seconds
 

@@ -1,5 +1,6 @@
 """Sends tables of requests through an export's signatures."""
 
+import tempfile
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
+from intentrec.components import files
 from intentrec.schemas.metrics import AT
 
 _BATCH = 256
@@ -18,7 +20,10 @@ class Export:
     """A table has a column for each input. Those of rank 2 are lists of any length."""
 
     def __init__(self, folder: str) -> None:
-        self._loaded = tf.saved_model.load(folder)
+        with tempfile.TemporaryDirectory() as copy:
+            if not files.is_local(folder):  # Beam reads more file systems than TensorFlow does.
+                files.copy_tree(folder, copy)
+            self._loaded = tf.saved_model.load(folder if files.is_local(folder) else copy)
         self._items = max(weight.shape[0] for weight in self._loaded.weights)  # At least.
         self.functions = dict(self._loaded.signatures)
         if hasattr(self._loaded, "attention"):

@@ -4,16 +4,20 @@ import glob
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import IO, TypeVar
 
 import pyarrow as pa
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
 from pydantic import BaseModel
 
 Record = TypeVar("Record", bound=BaseModel)
 
+FileSystems.set_options(PipelineOptions([]))  # Some of them open nothing until they have options.
 join = FileSystems.join
 exists = FileSystems.exists
 
@@ -27,19 +31,17 @@ def create_file(path: str) -> IO[bytes]:
 
 
 def remove_tree(folder: str) -> None:
-    if exists(folder):
-        _remove(join(folder, ""), shutil.rmtree)
+    if not is_local(folder):  # A bucket has no folders, only names with slashes in them.
+        if paths := [join(folder, path) for path in list_files(folder)]:
+            FileSystems.delete(paths)
+    elif exists(folder):
+        shutil.rmtree(folder)
 
 
 def remove_file(path: str) -> None:
-    if exists(path):
-        _remove(path, os.remove)
-
-
-def _remove(path: str, remove_local: Callable[[str], None]) -> None:
     if is_local(path):  # Beam would take the path for a glob, which could match other files.
-        remove_local(path)
-    else:
+        Path(path).unlink(missing_ok=True)
+    elif exists(path):
         FileSystems.delete([path])
 
 
@@ -57,6 +59,10 @@ def is_local(path: str) -> bool:
     return FileSystems.get_scheme(path) is None
 
 
+def absolute(path: str | os.PathLike[str]) -> str:
+    return os.path.abspath(path) if is_local(str(path)) else str(path).rstrip("/")
+
+
 def stamp(path: str) -> str:
     """Changes whenever the file is written."""
     if is_local(path):
@@ -68,6 +74,13 @@ def stamp(path: str) -> str:
 
 def file_sizes(folder: str) -> dict[str, int]:
     """Of every file at any depth, by its path relative to `folder`."""
+    if is_local(folder):  # Beam's listing fails if a file goes meanwhile.
+        sizes = {}
+        for inner, _, names in os.walk(folder):
+            for path in (os.path.join(inner, name) for name in names):
+                with suppress(FileNotFoundError):
+                    sizes[os.path.relpath(path, folder)] = os.path.getsize(path)
+        return sizes
     [match] = FileSystems.match([join(glob.escape(folder), "**")])
     prefix = len(join(folder, ""))
     return {entry.path[prefix:]: entry.size_in_bytes for entry in match.metadata_list}
@@ -105,11 +118,14 @@ def sync(path: str) -> None:
             os.fsync(file.fileno())
 
 
-def rename(source: str, target: str) -> None:
-    parent = FileSystems.split(target)[0]
-    if not exists(parent):
-        FileSystems.mkdirs(parent)
-    FileSystems.rename([source], [target])
+def move_tree(source: str, target: str, first: str, last: str) -> None:
+    """At once on a disk. In a bucket the files appear one by one, from `first` to `last`."""
+    if is_local(target):
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        os.rename(source, target)
+        return
+    for path in sorted(list_files(source), key=lambda path: (path != first, path == last)):
+        FileSystems.rename([join(source, path)], [join(target, path)])
 
 
 def read_bytes(path: str) -> bytes:
@@ -118,21 +134,38 @@ def read_bytes(path: str) -> bytes:
 
 
 def find_text(path: str) -> str | None:
-    return read_bytes(path).decode() if exists(path) else None
+    """None if there is no such file, also if it went while we were asking."""
+    try:
+        return read_bytes(path).decode() if exists(path) else None
+    except Exception:  # Each file system has its own.
+        if exists(path):
+            raise
+        return None
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with create_file(path) as file:
+        file.write(content)
 
 
 def write_text(path: str, text: str) -> None:
-    with create_file(path) as file:
-        file.write(text.encode())
+    write_bytes(path, text.encode())
+
+
+def replace_bytes(path: str, content: bytes) -> None:
+    """A reader sees the old file or the new, and never a part. Writers must take turns."""
+    if not is_local(path):  # An object appears only when it is whole.
+        write_bytes(path, content)
+        return
+    folder, name = os.path.split(path)
+    staged = join(folder, f".{name}.staged")
+    write_bytes(staged, content)
+    sync(staged)
+    os.replace(staged, path)
 
 
 def replace_text(path: str, text: str) -> None:
-    """A reader sees the old text or the new, and never a part. Writers must take turns."""
-    folder, name = FileSystems.split(path)
-    staged = join(folder, f".{name}.staged")
-    write_text(staged, text)
-    sync(staged)
-    rename(staged, path)
+    replace_bytes(path, text.encode())
 
 
 def read_table(path: str) -> pa.Table:
@@ -150,7 +183,8 @@ def read_record(folder: str, kind: type[Record]) -> Record:
 
 
 def find_record(folder: str, kind: type[Record]) -> Record | None:
-    return read_record(folder, kind) if exists(record_path(folder, kind)) else None
+    text = find_text(record_path(folder, kind))
+    return None if text is None else kind.model_validate_json(text)
 
 
 def record_path(folder: str, kind: type[BaseModel]) -> str:

@@ -11,6 +11,7 @@ from intentrec.components.event_table import hash_text
 from intentrec.components.workers import Workers
 
 ROWS_PER_BUCKET = 400_000
+_MOST_WAYS = 128  # In one pass. Or the number of files would grow as the square of the rows.
 
 Part = tuple[str, int]  # A table's path and its number of rows.
 
@@ -21,11 +22,18 @@ def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> l
     Their number is a power of two, so that those of a larger table split those of a smaller one.
     """
     buckets = 2 ** (max(sum(rows for _, rows in parts) - 1, 0) // ROWS_PER_BUCKET).bit_length()
-    if buckets == 1:
-        return [[path for path, _ in parts]]
-    groups = list(enumerate(_groups(parts)))
-    pieces = workers.map(partial(_scatter, key=key, buckets=buckets, folder=folder), groups)
-    return [list(paths) for paths in zip(*pieces, strict=True)]
+    filled = [list(parts)]
+    while len(filled) < buckets:
+        step, ways = len(filled), min(buckets // len(filled), _MOST_WAYS)
+        groups = [(old, paths) for old, own in enumerate(filled) for paths in _groups(own)]
+        scatter = partial(_scatter, key=key, step=step, ways=ways, folder=folder)
+        filled = [[] for _ in range(step * ways)]
+        for (old, _), pieces in zip(
+            groups, workers.map(scatter, list(enumerate(groups))), strict=True
+        ):
+            for way, piece in enumerate(pieces):
+                filled[old + step * way].append(piece)
+    return [[path for path, _ in own] for own in filled]
 
 
 def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
@@ -33,8 +41,7 @@ def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
     group: list[str] = []
     total = 0
     for path, rows in parts:
-        if rows:
-            group.append(path)
+        group.append(path)
         total += rows
         if total >= 2 * ROWS_PER_BUCKET:
             yield group
@@ -43,17 +50,20 @@ def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
         yield group
 
 
-def _scatter(group: tuple[int, list[str]], key: str, buckets: int, folder: str) -> list[str]:
-    number, paths = group
+def _scatter(
+    group: tuple[int, tuple[int, list[str]]], key: str, step: int, ways: int, folder: str
+) -> list[Part]:
+    """Splits rows whose hashes agree modulo `step`."""
+    number, (_, paths) = group
     table = pa.concat_tables(map(files.read_table, paths)).combine_chunks()
-    keys = table[key].chunk(0).dictionary_encode()
-    bucket = (hash_text(keys.dictionary) % buckets).astype(np.uint16)[keys.indices.to_numpy()]
+    keys = pa.concat_arrays([pa.array([], pa.string()), *table[key].chunks]).dictionary_encode()
+    bucket = (hash_text(keys.dictionary) // step % ways).astype(np.uint16)[keys.indices.to_numpy()]
     # Rows with no key belong anywhere, and must not all pile up in one place.
     is_blank = keys.indices.to_numpy() == keys.dictionary.index("").as_py()
-    bucket[is_blank] = np.arange(is_blank.sum()) % buckets
+    bucket[is_blank] = np.arange(is_blank.sum()) % ways
     order = np.argsort(bucket, kind="stable")
-    bounds = np.searchsorted(bucket[order], np.arange(buckets + 1))
-    pieces = [files.join(folder, key, f"{index}-{number}.arrow") for index in range(buckets)]
+    bounds = np.searchsorted(bucket[order], np.arange(ways + 1))
+    pieces = [files.join(folder, key, f"{step}-{number}-{way}.arrow") for way in range(ways)]
     for path, start, stop in zip(pieces, bounds, bounds[1:], strict=False):
         files.write_table(path, table.take(order[start:stop]))
-    return pieces
+    return list(zip(pieces, np.diff(bounds).tolist(), strict=True))

@@ -38,7 +38,7 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
         return Start(is_forced_cold=cold)
     model = folder.model_of(version)
     state = folder.state_path(model.model_id) if model else ""
-    if not model or not all(files.exists(files.join(state, name)) for name in STATE):
+    if not model or not set(STATE) <= set(files.children(state, ".*")):
         reason = f"this folder has no training state for version {version}"
         return Start(is_forced_cold=cold, reason=reason, version=version)
     record = folder.read_record()

@@ -6,16 +6,20 @@ import time
 import uuid
 
 import numpy as np
+import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 from intentrec.components import files
 from intentrec.components.assets import write_assets
 from intentrec.components.catalog import read_catalog
-from intentrec.components.output.folder import CHECKPOINT
+from intentrec.components.output.folder import CHECKPOINT, OutputFolder
+from intentrec.components.training_orders import END, START, Board, Order
+from intentrec.components.training_team import learn, learn_together
 from intentrec.models.profiles import describe_intents
 from intentrec.models.recency import recency_weights
 from intentrec.models.serving.recommender import Recommender
 from intentrec.models.surprise import KINDS
+from intentrec.models.team import Team
 from intentrec.models.training import Outcome, Training
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
@@ -30,28 +34,23 @@ _WARM_PASSES = (1, 3)
 
 
 def train(args: FnArgs) -> None:
-    job = _Job(args)
-    start, seconds = files.read_record(job.base, Start), job.seconds * _TRAINER_SHARE
+    job = _Job(args, _TRAINER_SHARE)
+    start, recency = files.read_record(job.base, Start), recency_weights(job.catalog)
     if start.warm and start.state and start.incumbent:
         passes = float(np.clip(start.incumbent.passes * _WARM_SHARE, *_WARM_PASSES))
-        training = job.warm_training(start.incumbent.batch_size)
-        job.continue_from(start.state, training, passes, seconds)
-        return
-    training = Training(job.catalog, job.config, job.paths, recency_weights(job.catalog))
-    job.finish(training, training.fit(_paths(args.eval_files), seconds, args.model_run_dir))
+        job.run(recency, start.incumbent.batch_size, (start.state, passes))
+    else:
+        job.run(recency)
 
 
 def catch_up(args: FnArgs) -> None:
-    job = _Job(args)
-    base, seconds = files.read_record(job.base, TrainingSummary), job.seconds * (1 - _TRAINER_SHARE)
+    job = _Job(args, 1 - _TRAINER_SHARE)
+    base, recency = files.read_record(job.base, TrainingSummary), recency_weights(job.catalog)
     if base.is_warm:
-        training, passes = job.warm_training(base.batch_size), base.passes
+        job.run(recency, base.batch_size, (job.base, max(base.passes, 1)))
     else:
-        is_fresh = job.catalog.ticks >= job.catalog.fresh_since
-        recency = recency_weights(job.catalog) * np.where(is_fresh, 1, _REPLAY_WEIGHT)
-        training = Training(job.catalog, job.config, job.paths, recency)
-        passes = base.passes * _CATCH_UP_SHARE
-    job.continue_from(job.base, training, max(passes, 1), seconds)
+        recency *= np.where(job.catalog.ticks >= job.catalog.fresh_since, 1, _REPLAY_WEIGHT)
+        job.run(recency, resume=(job.base, max(base.passes * _CATCH_UP_SHARE, 1)))
 
 
 def _paths(patterns: list[str]) -> list[str]:
@@ -60,24 +59,53 @@ def _paths(patterns: list[str]) -> list[str]:
 
 
 class _Job:
-    def __init__(self, args: FnArgs) -> None:
-        self._started, self._export = time.perf_counter(), args.serving_model_dir
+    def __init__(self, args: FnArgs, share_of_time: float) -> None:
+        self._started, self._args, self._export = time.perf_counter(), args, args.serving_model_dir
         self.config = Config.model_validate_json(args.custom_config["config"])
         self.catalog: Catalog = read_catalog(args.transform_graph_path)
-        self.seconds = self.config.training.max_seconds or math.inf
-        self.paths, self.base = _paths(args.train_files), os.path.dirname(args.base_model)
-        self._logs = args.model_run_dir
+        self.base, limit = os.path.dirname(args.base_model), self.config.training.max_seconds
+        self._seconds = limit and limit * share_of_time
 
-    def warm_training(self, batch_size: int) -> Training:
-        recency = recency_weights(self.catalog)
-        return Training(self.catalog, self.config, self.paths, recency, batch_size)
+    def run(
+        self, recency: np.ndarray, warm_batch_size: int = 0, resume: tuple[str, float] | None = None
+    ) -> None:
+        """`resume` is a checkpoint's folder, and the passes to make. Else it stops early."""
+        paths, steps = _paths(self._args.train_files), None
+        training = Training(self.catalog, self.config, paths, recency, warm_batch_size)
+        if resume:
+            training.checkpoint.restore(files.read_bytes(files.join(resume[0], CHECKPOINT)))
+            passes = min(resume[1], self.config.training.max_passes)
+            steps = math.ceil(passes * training.steps_per_pass)
+        else:
+            training.head_start()
+        order = Order(
+            config=self.config,
+            catalog=self._args.transform_graph_path,
+            paths=paths,
+            recency=recency.tolist(),
+            warm_batch_size=warm_batch_size,
+            steps=steps,
+            held_out=_paths(self._args.eval_files),
+            seconds=self._seconds,
+            folder=self._args.model_run_dir,
+        )
+        self._finish(training, self._learn(training, order))
 
-    def continue_from(self, folder: str, training: Training, passes: float, seconds: float) -> None:
-        training.checkpoint.restore(files.join(folder, CHECKPOINT))
-        steps = math.ceil(min(passes, self.config.training.max_passes) * training.steps_per_pass)
-        self.finish(training, training.run(steps, seconds, self._logs))
+    def _learn(self, training: Training, order: Order) -> Outcome:
+        """A team takes the weights away and brings them back, so this process alone exports."""
+        gpus = tf.config.list_logical_devices("GPU")
+        if not self.config.training.workers and len(gpus) < 2:
+            return learn(training, order, order.folder)
+        start, end = (files.join(order.folder, name) for name in (START, END))
+        files.write_bytes(start, training.checkpoint.saved())
+        if self.config.training.workers:
+            Board(OutputFolder(self._args.custom_config["out"])).place(order)
+        else:
+            learn_together(order, Team(tf.distribute.MirroredStrategy(gpus)))
+        training.checkpoint.restore(files.read_bytes(end))
+        return files.read_record(order.folder, Outcome)
 
-    def finish(self, training: Training, outcome: Outcome) -> None:
+    def _finish(self, training: Training, outcome: Outcome) -> None:
         """Writes the export, and beside it what a later Trainer needs."""
         model_id, folder = uuid.uuid4().hex, os.path.dirname(self._export)
         policy, catalog, figures = training.policy, self.catalog, outcome.figures
@@ -90,7 +118,7 @@ class _Job:
         intents = []
         if policy.intent and policy.settings.intent == "discrete":
             intents = describe_intents(policy.intent, training.sample(), catalog.event_types)
-        training.checkpoint.save(files.join(folder, CHECKPOINT))
+        files.write_bytes(files.join(folder, CHECKPOINT), training.checkpoint.saved())
         summary = TrainingSummary(
             model_id=model_id,
             correction=policy.settings.correction,

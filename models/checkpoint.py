@@ -50,17 +50,15 @@ class Checkpoint:
         for name, variable in self._variables.items():
             variable.assign(values[name])
 
-    def save(self, path: str) -> None:
+    def saved(self) -> bytes:
         names = json.dumps({name: table.names for name, table in self._tables.items()})
         buffer = io.BytesIO()
         np.savez(buffer, names=np.frombuffer(names.encode(), np.uint8), **self.values())
-        with tf.io.gfile.GFile(path, "wb") as file:
-            file.write(buffer.getvalue())
+        return buffer.getvalue()
 
-    def restore(self, path: str) -> None:
+    def restore(self, content: bytes) -> None:
         """A table's rows follow their names. Those that are new keep their initial values."""
-        with tf.io.gfile.GFile(path, "rb") as file:
-            saved = dict(np.load(io.BytesIO(file.read())))
+        saved = dict(np.load(io.BytesIO(content)))
         names = json.loads(saved.pop("names").tobytes())
         old_rows = {
             name: pd.Index(names.get(name, [])).get_indexer(table.names)

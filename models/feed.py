@@ -12,6 +12,7 @@ from intentrec.schemas.split import TICKS
 
 _WINDOW_EVENTS = 4_000_000  # Held in memory, to be shuffled and grouped by length.
 _BLOCK = 2_048
+_FILES_PER_SHARD = 8  # With fewer, whole files would not share out evenly.
 _EVENTS_PER_REQUEST = 64  # Bounds a batch of long histories with few requests on them.
 _SIZES = (features.LENGTH, features.MOMENTS, features.NEWEST)
 
@@ -27,10 +28,23 @@ class _Window:
 
 
 class Feed:
-    """The examples in `paths`. A pass reads each with the `recency` of its newest action."""
+    """The examples in `paths`. A pass reads each with the `recency` of its newest action.
 
-    def __init__(self, paths: Sequence[str], ticks: np.ndarray, recency: np.ndarray) -> None:
+    Of `shards` workers, this one reads only its `index`-th part.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        ticks: np.ndarray,
+        recency: np.ndarray,
+        shards: int = 1,
+        index: int = 0,
+    ) -> None:
         self._paths, self._ticks, self._recency = list(paths), ticks, recency
+        self._shard = shards, index
+        if len(paths) >= _FILES_PER_SHARD * shards:
+            self._paths, self._shard = self._paths[index::shards], (1, 0)
         self._only_window: _Window | None = None
         self.requests_per_pass, windows = 0.0, 0
         for window in self._windows(self._paths):
@@ -64,7 +78,8 @@ class Feed:
     def _windows(self, paths: list[str]) -> Iterator[_Window]:
         spec = dict.fromkeys(_SIZES, tf.io.FixedLenFeature([], tf.int64))
         blocks, events = [], 0
-        for records in tf.data.TFRecordDataset(tf.constant(paths, tf.string)).batch(_BLOCK):
+        parts = (tf.data.TFRecordDataset(path).shard(*self._shard).batch(_BLOCK) for path in paths)
+        for records in itertools.chain.from_iterable(parts):
             sizes = tf.io.parse_example(records, spec)
             blocks.append([records.numpy(), *(sizes[name].numpy() for name in _SIZES)])
             events += sizes[features.LENGTH].numpy().sum()

@@ -50,7 +50,12 @@ class Reinforce(tfrs.Model):
     def __init__(self, policy: Ranker, mean_return: float = 1) -> None:
         super().__init__()
         self.policy, self._mean_return = policy, mean_return
-        self._tally = tf.Variable(tf.zeros([2, len(FIGURES)]), trainable=False)
+        self._tally = tf.Variable(
+            tf.zeros([2, len(FIGURES)]),
+            trainable=False,
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.SUM,
+        )
 
     def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
         losses = self.losses_of(inputs, training)
@@ -63,7 +68,8 @@ class Reinforce(tfrs.Model):
         weights = tf.concat([[returns, actions, known], tf.reduce_sum(kinds, 0)], 0)
         self._tally.assign_add(tf.stack([sums, weights]))
         latent = self.policy.settings.elbo_weight * losses.intent
-        return losses.recommendation + losses.behaviour + latent + losses.penalty
+        total = losses.recommendation + losses.behaviour + latent + losses.penalty
+        return total / tf.distribute.get_strategy().num_replicas_in_sync  # They add up gradients.
 
     def take_tally(self) -> np.ndarray:
         """Each of FIGURES since the last call: a row of weighted sums, and one of their weights."""

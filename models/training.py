@@ -5,11 +5,11 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
+from pydantic import BaseModel
 
 from intentrec.models.averaging import MovingAverage
 from intentrec.models.batches import Batch, BatchMaker
@@ -22,8 +22,10 @@ from intentrec.models.policy import Policy
 from intentrec.models.reinforce import FIGURES, Reinforce
 from intentrec.models.stopping import EarlyStopping
 from intentrec.models.surprise import KINDS
+from intentrec.models.team import Team
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
+from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import Curves
 from intentrec.schemas.split import TICKS
 
@@ -39,8 +41,7 @@ _POINTS, _LEAST_STEPS_PER_POINT = 8, 20  # Of the curves, between two checks.
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(BaseModel):
     steps: int  # Up to the weights that were kept.
     stopped_by: str
     figures: dict[str, float]  # Of the steps just before them.
@@ -52,7 +53,7 @@ class Training:
 
     A warm round gives the `warm_batch_size` that its checkpoint was trained with. Smaller batches
     would make steps that the optimisers' state is not scaled for. Its examples were drawn by
-    `recency`, and so all count the same.
+    `recency`, and so all count the same. A `team` shares out each batch.
     """
 
     def __init__(
@@ -62,33 +63,46 @@ class Training:
         paths: Sequence[str],
         recency: np.ndarray,
         warm_batch_size: int = 0,
+        team: Team | None = None,
     ) -> None:
         keras.utils.set_random_seed(config.seed)
         self._settings, self._ticks = config.training, catalog.ticks
         weights = np.ones(TICKS) if warm_batch_size else recency
-        feed = Feed(paths, catalog.ticks, weights)
+        self._team = team = team or Team()
+        feed = Feed(paths, catalog.ticks, weights, team.workers, team.index)
+        requests, idle = team.workers * team.mean(
+            np.array([feed.requests_per_pass, not feed.requests_per_pass])
+        )
+        if idle and team.workers > 1:
+            raise InputError("there are too few examples to share among training.workers")
         least = max(_SMALLEST_BATCH, warm_batch_size)
-        wanted = max(int(feed.requests_per_pass // _STEPS_PER_PASS), least)
+        wanted = max(int(requests // _STEPS_PER_PASS), least)
         self.batch_size = batch_size = min(wanted, self._settings.batch_size)
-        self.steps_per_pass = math.ceil(feed.requests_per_pass / batch_size)
+        self.steps_per_pass = math.ceil(requests / batch_size)
         self.batches = BatchMaker(catalog, recency, weights, config)
         self._prepare = tf.function(self.batches, input_signature=RAW_BATCH, autograph=False)
-        raw = feed.endless(batch_size, np.random.default_rng(config.seed))
+        raw = feed.endless(
+            math.ceil(batch_size / team.replicas), np.random.default_rng(config.seed + team.index)
+        )
         self._stream = _prefetched(
             tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
         )
 
-        self.policy = (KaMemNN if config.model.kind == "ka_memnn" else Policy)(catalog, config)
-        self._model = Reinforce(self.policy, self._mean_return(catalog))
-        # Creates the weights now, or the step would be traced twice.
-        self._model.compute_loss(next(self._stream))
         self.is_warm = bool(warm_batch_size)
-        pace = _WARM_PACE if self.is_warm else 1
-        self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
+        with team.strategy.scope():
+            self.policy = (KaMemNN if config.model.kind == "ka_memnn" else Policy)(catalog, config)
+            self._model = Reinforce(self.policy, float(team.mean(self._mean_return(catalog))))
+            # Creates the weights now, or the step would be traced twice.
+            self._model.losses_of(next(self._stream), training=False)
+            pace = _WARM_PACE if self.is_warm else 1
+            self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
         self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
-        self._train_step, self._judge = (
-            tf.function(step, input_signature=[self._stream.element_spec], autograph=False)
-            for step in (self._model.train_step, self._model.judge)
+        spec = self._stream.element_spec
+        self._judge = tf.function(self._model.judge, input_signature=[spec], autograph=False)
+        self._train_step = tf.function(
+            lambda batches: team.run(self._model.train_step, batches),
+            input_signature=[[spec] * team.own_replicas],
+            autograph=False,
         )
 
     def sample(self) -> Iterator[Batch]:
@@ -114,25 +128,29 @@ class Training:
             found.append(vectors[order[np.unique(history, return_index=True)[1]]])
         return random.permutation(np.concatenate(found))[:_QUERIES]
 
-    def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
-        """Trains until the score on `held_out` stops rising, and keeps the best weights."""
-        deadline = time.monotonic() + seconds
+    def head_start(self) -> None:
+        """For an intent module that would be slow to settle. A team starts from its result."""
         settings = self.policy.settings
         if self.policy.intent and (settings.corrects or settings.intent == "discrete"):
             moments = [batch.moments for batch in self.sample()]
             self.policy.intent.head_start(moments, self._settings.learning_rate)
+
+    def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
+        """Trains until the score on `held_out` stops rising, and keeps the best weights."""
+        deadline = time.monotonic() + seconds
         feed = Feed(held_out, self._ticks, np.ones(TICKS))
         if not feed.requests_per_pass:
             return self.run(self.steps_per_pass * min(self._settings.max_passes, 3), seconds, logs)
         batches = [self._prepare(*raw) for raw in feed.one_pass(1024, np.random.default_rng(0))]
         per_check = int(np.clip(self.steps_per_pass, *_STEPS_PER_CHECK))
         average = MovingAverage(self.policy.trainable_weights, per_check)
-        stopping = EarlyStopping(settings.corrects, per_check >= self.steps_per_pass)
+        stopping = EarlyStopping(self.policy.settings.corrects, per_check >= self.steps_per_pass)
         record, best, stopped_by = Record(logs), None, ""
         while not stopped_by:
             figures = self._take_steps(per_check, average, deadline, record)
             with average.in_place():
-                keeps, scores = stopping.check(np.concatenate(list(map(self._judge, batches))))
+                judged = self._team.mean(np.concatenate(list(map(self._judge, batches))))
+                keeps, scores = stopping.check(judged)
                 if keeps:
                     best = self.checkpoint.values(), record.steps, figures
             record.add(scores)
@@ -141,11 +159,11 @@ class Training:
                 stopped_by = "validation"
             elif record.steps >= self._settings.max_passes * self.steps_per_pass:
                 stopped_by = "training.max_passes"
-            elif time.monotonic() >= deadline:
+            elif self._is_past(deadline):
                 stopped_by = "training.max_seconds"
         assert best is not None
         self.checkpoint.assign(best[0])
-        return Outcome(best[1], stopped_by, best[2], record.close())
+        return Outcome(steps=best[1], stopped_by=stopped_by, figures=best[2], curves=record.close())
 
     def run(self, steps: int, seconds: float, logs: str) -> Outcome:
         """Takes `steps` steps, and keeps the average of the later ones."""
@@ -155,26 +173,30 @@ class Training:
         average.assign()
         _log.info("step %d: %s", record.steps, figures)
         stopped_by = "plan" if record.steps == steps else "training.max_seconds"
-        return Outcome(record.steps, stopped_by, figures, record.close())
+        return Outcome(
+            steps=record.steps, stopped_by=stopped_by, figures=figures, curves=record.close()
+        )
 
     def _take_steps(
         self, most: int, average: MovingAverage, deadline: float, record: Record
     ) -> dict[str, float]:
         """Always takes one at least. Returns the figures over all of them."""
-        self._model.take_tally()
         tallies: list[np.ndarray] = []
         points = int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
         for taken in range(1, most + 1):
-            self._train_step(next(self._stream))
+            self._train_step(list(itertools.islice(self._stream, self._team.own_replicas)))
             average.step()
             record.steps += 1
-            is_last = taken == most or time.monotonic() >= deadline
+            is_last = taken == most or self._is_past(deadline)
             if is_last or taken * points // most > len(tallies):
                 tallies.append(self._model.take_tally())
                 record.add(self._figures(tallies[-1]))
             if is_last:
                 break
         return self._figures(np.sum(tallies, 0))
+
+    def _is_past(self, deadline: float) -> bool:
+        return deadline < math.inf and bool(self._team.mean(float(time.monotonic() >= deadline)))
 
     def _figures(self, tally: np.ndarray) -> dict[str, float]:
         """Those that this policy has, and that these steps measured."""

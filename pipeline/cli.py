@@ -1,11 +1,13 @@
 """The `intentrec` command. It imports what a command needs only once that command runs."""
 
 import argparse
+import json
 import logging
 import os
 import sys
 import tempfile
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
@@ -68,16 +70,16 @@ def _parser() -> argparse.ArgumentParser:
         "compare", _compare, "train variants over several seeds, and tabulate differences"
     )
     simulate = add("simulate", _simulate, "compare variants in a closed loop with simulated users")
-    for command in (run, compare):
+    compiling = add("compile", _compile, "write a round as a Kubeflow pipeline")
+    for command in (run, compare, compiling):
         command.add_argument(
             "source",
             metavar="SOURCE",
             help="a YAML config, or a log: a file, folder or quoted glob",
         )
-    for command in (run, compare, simulate):
-        about = (
-            "DIR/serving is TF Serving's model base path" if command is run else "for the results"
-        )
+    for command in (run, compare, simulate, compiling):
+        is_served = command in (run, compiling)
+        about = "DIR/serving is TF Serving's model base path" if is_served else "for the results"
         command.add_argument("--out", metavar="DIR", required=True, help=about)
         command.add_argument(
             "--set",
@@ -87,6 +89,9 @@ def _parser() -> argparse.ArgumentParser:
             help="a setting, with a YAML value",
         )
     run.add_argument("--cold", action="store_true", help="train from scratch on the whole log")
+    compiling.add_argument("--image", required=True, help="built from the Dockerfile")
+    compiling.add_argument("-o", dest="file", metavar="FILE", required=True, help=".yaml or .json")
+    compiling.add_argument("--vertex", action="store_true", help="as a job for Vertex AI")
     for command in (compare, simulate):
         command.add_argument(
             "--vary",
@@ -114,12 +119,18 @@ def _parser() -> argparse.ArgumentParser:
     history = add("history", _history, "list each round, and the version that serves")
     rollback = add("rollback", _rollback, "serve an earlier version again, and hold publishing")
     resume = add("resume", _resume, "lift the hold that a rollback left")
-    for command in (history, rollback, resume):
+    worker = add("worker", _worker, "take part in the training of a folder's rounds, until stopped")
+    for command in (history, rollback, resume, worker):
         command.add_argument("out", metavar="DIR", help="the output folder")
     history.add_argument("--json", action="store_true", help="all the figures, as JSON")
     rollback.add_argument(
         "version", metavar="VERSION", type=int, nargs="?", help="default: the one before"
     )
+    worker.add_argument("index", metavar="INDEX", type=int, help="in training.workers, from 0")
+    step = add("step", _step, "run one step of a round, as a compiled pipeline does")
+    step.add_argument("step", metavar="STEP")
+    for flag in ("--out", "--run", "--logs", "--cold", "--settings"):
+        step.add_argument(flag, required=flag in ("--out", "--run"))
     return parser
 
 
@@ -138,14 +149,18 @@ def _add_count(
 
 @contextmanager
 def _progress(out: str) -> Iterator[Callable[[str], None]]:
+    _hush_libraries()
+    from intentrec.components import files
     from intentrec.components.output.locks import round_lock
     from intentrec.pipeline.progress import quiet_progress
 
     with ExitStack() as stack:
         try:
-            os.makedirs(out, exist_ok=True)
-            stack.enter_context(round_lock(out))  # First, or we would empty a running round's log.
-            path = os.path.join(out, LOG_FILE)
+            stack.enter_context(round_lock(files.absolute(out)))  # Or we might empty a round's log.
+            path = kept = files.join(out, LOG_FILE)
+            if not files.is_local(out):
+                path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), LOG_FILE)
+                stack.callback(files.copy_file, path, kept)
             log = stack.enter_context(open(path, "w", encoding="utf-8", buffering=1))
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise InputError(
@@ -157,7 +172,7 @@ def _progress(out: str) -> Iterator[Callable[[str], None]]:
         except InputError:
             raise
         except Exception:
-            print(f"intentrec: the full log is in {log.name}", file=sys.stderr)
+            print(f"intentrec: the full log is in {kept}", file=sys.stderr)
             traceback.print_exc(file=log)
             raise
 
@@ -179,6 +194,48 @@ def _run(options: argparse.Namespace) -> int:
 
         metrics = run_round(config, options.out, on_step, options.cold)
     return _conclude(metrics, options.out)
+
+
+def _compile(options: argparse.Namespace) -> int:
+    from intentrec.pipeline.progress import quiet_progress
+    from intentrec.schemas.config import load_config
+
+    config = load_config(options.source, options.set, is_here=False)
+    with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log):
+        from intentrec.pipeline.kubeflow import compile_pipeline
+
+        compile_pipeline(config, options.out, options.image, options.file, options.vertex)
+    print(f"Wrote {options.file}. Its run parameters are logs, out and cold.")
+    return DONE
+
+
+def _step(options: argparse.Namespace) -> int:
+    """Everything goes to the pod's log, a fault's traceback too."""
+    warnings.simplefilter("ignore", FutureWarning)
+    logging.basicConfig(level=logging.INFO)
+    from intentrec.pipeline.pods import run_first_step, run_later_step
+    from intentrec.schemas.config import Config
+
+    place = options.step, options.out, options.run
+    try:
+        if options.settings is None:
+            metrics = run_later_step(*place)
+        else:
+            config = Config.model_validate(json.loads(options.settings) | {"logs": options.logs})
+            metrics = run_first_step(*place, config, str(options.cold).lower() == "true")
+    except Exception as error:
+        if not isinstance(error, InputError | Busy):
+            traceback.print_exc()
+        raise
+    return _conclude(metrics, options.out) if metrics else DONE
+
+
+def _worker(options: argparse.Namespace) -> int:
+    folder = _folder(options)
+    from intentrec.pipeline.worker import serve_orders
+
+    print(f"Worker {options.index} is waiting for rounds on {options.out}.", file=sys.stderr)
+    serve_orders(folder, options.index)
 
 
 def _demo(options: argparse.Namespace) -> int:
@@ -256,9 +313,10 @@ def _hush_libraries() -> None:
 
 def _folder(options: argparse.Namespace) -> "OutputFolder":
     _hush_libraries()
+    from intentrec.components import files
     from intentrec.components.output.folder import OutputFolder
 
-    return OutputFolder(os.path.abspath(options.out))
+    return OutputFolder(files.absolute(options.out))
 
 
 def _history(options: argparse.Namespace) -> int:

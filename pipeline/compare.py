@@ -9,25 +9,16 @@ from intentrec.components.logs.find import find_log_files
 from intentrec.components.logs.formats import check_header
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.locks import round_lock
+from intentrec.pipeline.beam import beam_args
 from intentrec.pipeline.differences import paired_variants
+from intentrec.pipeline.rounds import work_folder
 from intentrec.schemas.comparison import Comparison, PerUser
 from intentrec.schemas.config import Config, ModelConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import TrainingSummary
 
 # What cannot vary. Under any other setting, variants can be scored on the same held-out actions.
-_SHARED = {
-    "logs",
-    "items",
-    "columns",
-    "rewards",
-    "data",
-    "split",
-    "topics",
-    "gate",
-    "report",
-    "output",
-}
+_SHARED = set(Config.model_fields) - {"model", "training", "serving", "behaviour", "seed"}
 
 
 def run_comparison(
@@ -37,19 +28,18 @@ def run_comparison(
     on_step: Callable[[str], None] = lambda step: None,
 ) -> Comparison:
     """Each variant's difference from the first. Also writes it to comparison.json in `out`."""
-    folder, control = OutputFolder(os.path.abspath(out)), next(iter(variants.values()))
+    folder, control = OutputFolder(files.absolute(out)), next(iter(variants.values()))
     for config in variants.values():
         _check_comparable(config, control)
     numbers = [control.seed + n for n in range(seeds)]
     with round_lock(folder.path):
         folder.read_record()  # Refuses a later format.
         check_header(find_log_files(control, folder.own_paths)[0], control)
-        root = folder.private("rounds", "0")  # The next round clears it, should we be killed.
-        files.remove_tree(root)
-        try:
-            results = _train(variants, numbers, folder, root, on_step)
-        finally:
-            files.remove_tree(root)
+        with work_folder(folder, control, 0) as root:  # The next round clears it, if we are killed.
+            try:
+                results = _train(variants, numbers, folder, root, on_step)
+            finally:
+                files.remove_tree(root)
         comparison = Comparison(seeds=numbers, variants=paired_variants(results))
         files.replace_text(folder.comparison, comparison.model_dump_json(indent=2) + "\n")
     return comparison
@@ -76,7 +66,7 @@ def _train(
     from tfx.orchestration.pipeline import Pipeline
 
     from intentrec.pipeline.graph import DataSteps
-    from intentrec.pipeline.local import BEAM_ARGS, run_steps
+    from intentrec.pipeline.local import run_steps
 
     def examples_key(config: Config) -> tuple[object, ...]:
         return config.behaviour, config.model.kind, config.model.correction
@@ -106,7 +96,7 @@ def _train(
             steps.append(
                 data.evaluator(trainer, data.behaviour).with_id(f"Evaluator-{number}-{seed}")
             )
-    pipeline = Pipeline("compare", root, components=steps, beam_pipeline_args=list(BEAM_ARGS))
+    pipeline = Pipeline("compare", root, components=steps, beam_pipeline_args=beam_args(judge.beam))
     run_steps(pipeline, root, {}, on_step)
 
     def figures(number: int, seed: int) -> PerUser:

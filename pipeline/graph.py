@@ -1,7 +1,5 @@
 """The graph of a round. It knows nothing of the runner that will execute it."""
 
-from collections.abc import Sequence
-
 from tfx.components import ExampleValidator, StatisticsGen, Trainer
 from tfx.components.distribution_validator.component import DistributionValidator
 from tfx.dsl.components.base.base_node import BaseNode
@@ -19,18 +17,17 @@ from intentrec.components.pusher import Pusher
 from intentrec.components.report.component import Report
 from intentrec.components.split import Split
 from intentrec.components.topics import Topics
+from intentrec.pipeline.beam import LOCAL_ARGS, beam_args
 from intentrec.schemas.config import Config
 
 
-def build_pipeline(
-    config: Config, out: str, root: str, beam_args: Sequence[str] = (), cold: bool = False
-) -> Pipeline:
+def build_pipeline(config: Config, out: str, root: str, cold: bool = False) -> Pipeline:
     """One round that publishes to `out`, and keeps its artifacts under `root`."""
     return Pipeline(
         "intentrec",
         root,
         components=build_steps(config, out, cold),
-        beam_pipeline_args=list(beam_args),
+        beam_pipeline_args=beam_args(config.beam),
     )
 
 
@@ -38,7 +35,7 @@ class DataSteps:
     """From the log to examples and held-out cases. A comparison shares them among its variants."""
 
     def __init__(self, config: Config, out: str, cold: bool = False) -> None:
-        settings = config.model_dump_json()
+        settings, self._out = config.model_dump_json(), out
         self.incumbent = Incumbent(config=settings, out=out, cold=int(cold))
         self.start = start = self.incumbent.outputs["model"]
         ingest = Ingest(config=settings, out=out, incumbent=start)
@@ -67,7 +64,7 @@ class DataSteps:
             examples=behaviour.outputs["examples"],
             transform_graph=self.at_cutoff,
             base_model=self.start,
-            custom_config={"config": config.model_dump_json()},
+            custom_config={"config": config.model_dump_json(), "out": self._out},
         )
 
     def evaluator(self, trainer: BaseNode, behaviour: BaseNode) -> BaseNode:
@@ -84,6 +81,7 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
     start, events, plan, at_end = data.start, data.events, data.plan, data.at_end
     behaviour, baseline = data.behaviour, data.incumbent.outputs["statistics"]
     statistics = StatisticsGen(examples=behaviour.outputs["sample"])
+    statistics.with_beam_pipeline_args(LOCAL_ARGS)  # Its sample is not worth a cluster.
     validator = ExampleValidator(
         statistics=statistics.outputs["statistics"],
         schema=behaviour.outputs["schema"],
@@ -101,7 +99,7 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
         transform_graph=at_end,
         base_model=trainer.outputs["model"],
         eval_args=trainer_pb2.EvalArgs(splits=["train"]),  # Not read, but it must exist.
-        custom_config={"config": settings},
+        custom_config={"config": settings, "out": out},
     ).with_id("CatchUp")
     gate = Gate(
         config=settings,

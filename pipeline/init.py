@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass, field
 
 from intentrec.components import files
-from intentrec.components.logs.columns import plain
 from intentrec.components.logs.find import find_files
 from intentrec.components.logs.survey import Survey, survey
 from intentrec.schemas.errors import InputError
@@ -35,10 +34,15 @@ def init(log: str, file: str) -> str:
         raise InputError(f"{file} exists. Remove it, or name another file with -o.")
     found, draft = survey(find_files(log)), Draft()
     is_relative = files.is_local(log) and not os.path.isabs(log)
-    place = os.path.relpath(log, os.path.dirname(os.path.abspath(file))) if is_relative else log
+
+    def place(path: str) -> str:
+        return _quoted(os.path.relpath(path, os.path.dirname(file) or ".") if is_relative else path)
+
     draft.add(f"# Guessed from {len(found.sample):,} rows. docs/settings.md lists every setting.")
-    draft.add(f"logs: {_quoted(place)}")
-    draft.add("# items: products.csv", "a table of item_id, with category, available or vector")
+    draft.add(f"logs: {place(log)}")
+    about = "a table of item_id, with category, available or vector"
+    draft.add(f"items: {place(found.items)}" if found.items else "# items: products.csv", about)
+    draft.guesses += [f"{place(found.items)} is a table of items"] if found.items else []
     for section in (_columns, _data, _rewards):
         section(found, draft)
     try:
@@ -52,7 +56,7 @@ def init(log: str, file: str) -> str:
     return "\n".join([*told, f"Then: intentrec run {file} --out out"])
 
 
-def _quoted(value: str | list[str]) -> str:
+def _quoted(value: object) -> str:
     """JSON is YAML, as long as a character past U+FFFF is not split into two escapes."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
@@ -96,19 +100,9 @@ def _data(found: Survey, draft: Draft) -> None:
     if found.column("category") and found.has_comma_lists():
         settings.add('  category_separator: ","')
         draft.guesses.append("commas part an item's categories")
-    flags = [c for c in found.sample if re.fullmatch("(is|has)?click(ed)?", plain(c))]
-    if flags and not found.column("event_type"):
-        values = sorted(set(found.sample[flags[0]]) - {""})
-        names = ", ".join(
-            f"{_quoted(v)}: {n}" for v, n in zip(values, ("impression", "click"), strict=False)
-        )
-        settings.add(
-            f"  # rename_types: {{{names}}}", f"with columns.event_type: {_quoted(flags[0])}"
-        )
-        draft.questions.append(
-            f"If a row is an item that was shown, set columns.event_type to {_quoted(flags[0])} "
-            "and take the # off data.rename_types. As it is, every row earns a reward."
-        )
+    if found.renamed:
+        settings.add(f"  rename_types: {_quoted(found.renamed)}")
+        draft.guesses.append("each row is an item that was shown, and clicked or not")
     draft.lines += ["\ndata:", *settings.lines] if settings.lines else []
 
 

@@ -28,7 +28,7 @@ class Recommending:
     """Checks what it is asked at once. The log is read as the model's own was."""
 
     def __init__(self, out: str, log: str, file: str | None) -> None:
-        self._folder = folder = OutputFolder(os.path.abspath(out))
+        self._folder = folder = OutputFolder(files.absolute(out))
         self._record, version = folder.read_record(), folder.now_serving().version
         model = folder.model_of(version) if version else None
         if not (self._record and version and model):
@@ -73,11 +73,11 @@ class Recommending:
         from intentrec.components.log_end import find_end
         from intentrec.components.recommendations import RecommendJob
         from intentrec.components.workers import Workers
-        from intentrec.pipeline.local import BEAM_ARGS
+        from intentrec.pipeline.beam import LOCAL_ARGS
 
         on_step("Ingest")
         workers, events = (
-            Workers(PipelineOptions(list(BEAM_ARGS)), work),
+            Workers(PipelineOptions(LOCAL_ARGS), work),
             files.join(work, "events"),
         )
         scratch = OutputFolder(work)

@@ -2,17 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 
+from intentrec.components import files
 from intentrec.components.logs.find import find_log_files
 from intentrec.components.logs.formats import check_header
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.history import read_round, record_round, round_numbers
 from intentrec.components.output.locks import round_lock
-from intentrec.components.output.pruning import clear_work
+from intentrec.components.output.pruning import clear_work, sweep_versions
 from intentrec.components.output.takedowns import take_down
 from intentrec.components.verdicts import quick_verdict
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, digest_of
 from intentrec.schemas.errors import Refused, Unchanged
 from intentrec.schemas.metrics import Metrics
 
@@ -28,27 +30,58 @@ def run_round(
     Raises InputError for a log that cannot be used, and Busy if `out` has a round running.
     A refusal is no error: see the `verdict`.
     """
-    folder = OutputFolder(os.path.abspath(out))
+    folder = OutputFolder(files.absolute(out))
     with round_lock(folder.path):
-        if record := folder.read_record():
-            config = record.constrain(config)
-        take_down(folder, config)
-        paths = find_log_files(config, folder.own_paths)
-        check_header(paths[0], config)
-        if metrics := quick_verdict(folder, config, paths, cold):
+        config, metrics = open_round(folder, config, cold)
+        if metrics:
             return metrics
 
         # Only now, since TFX takes ten seconds to import.
         from intentrec.pipeline.graph import build_pipeline
-        from intentrec.pipeline.local import BEAM_ARGS, run_steps
+        from intentrec.pipeline.local import run_steps
 
-        clear_work(folder)
-        number = max(round_numbers(folder), default=0) + 1
-        root = folder.private("rounds", str(number))
-        seconds: dict[str, float] = {}
-        with contextlib.suppress(Refused, Unchanged):
-            pipeline = build_pipeline(config, folder.path, root, BEAM_ARGS, cold)
-            run_steps(pipeline, root, seconds, on_step)
-        return record_round(
-            folder, read_round(folder, number).model_copy(update={"seconds": seconds})
+        number, seconds = next_round(folder), dict[str, float]()
+        with work_folder(folder, config, number) as root, contextlib.suppress(Refused, Unchanged):
+            run_steps(build_pipeline(config, folder.path, root, cold), root, seconds, on_step)
+        return close_round(folder, number, seconds)
+
+
+def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config, Metrics | None]:
+    """What needs no TFX. Returns the settings to run with, and the verdict if it is plain."""
+    if record := folder.read_record():
+        config = record.constrain(config)
+    sweep_versions(folder)
+    take_down(folder, config)
+    paths = find_log_files(config, folder.own_paths)
+    check_header(paths[0], config)
+    return config, quick_verdict(folder, config, paths, cold)
+
+
+def next_round(folder: OutputFolder) -> int:
+    return max(round_numbers(folder), default=0) + 1
+
+
+def close_round(folder: OutputFolder, number: int, seconds: dict[str, float]) -> Metrics:
+    return record_round(folder, read_round(folder, number).model_copy(update={"seconds": seconds}))
+
+
+def shared_work_folder(folder: OutputFolder, config: Config, number: int) -> str:
+    """For a round's artifacts, where other machines can reach them. Earlier rounds' are removed."""
+    work = folder.private("rounds")
+    if config.cluster.work:
+        work = files.join(
+            files.absolute(config.cluster.work), f"intentrec-{digest_of(folder.path)}"
         )
+    clear_work(work)
+    return files.join(work, str(number))
+
+
+@contextlib.contextmanager
+def work_folder(folder: OutputFolder, config: Config, number: int) -> Iterator[str]:
+    """What only this machine reads need not go to a bucket and back."""
+    is_shared = config.cluster.work or config.training.workers or not config.beam.is_local
+    if is_shared or files.is_local(folder.path):
+        yield shared_work_folder(folder, config, number)
+    else:
+        with tempfile.TemporaryDirectory() as work:
+            yield os.path.join(work, str(number))

@@ -19,8 +19,10 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    StrictBool,
     ValidationError,
     model_validator,
 )
@@ -34,6 +36,8 @@ from intentrec.schemas.events import (
     REQUIRED_COLUMNS,
     SEARCH,
 )
+
+LOCAL_RUNNER = "FnApiRunner"  # Beam's default would download a binary.
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
@@ -156,6 +160,7 @@ class TrainingConfig(Section):
     batch_size: PositiveInt = 1024
     learning_rate: PositiveFloat = 0.005
     embedding_learning_rate: PositiveFloat = 0.05
+    workers: list[Annotated[str, Field(pattern=r"^\S+:\d+$")]] = []
 
 
 class ServingConfig(Section):
@@ -178,6 +183,34 @@ class OutputConfig(Section):
     keep_versions: PositiveInt = 5
 
 
+class BeamConfig(Section):
+    runner: str = LOCAL_RUNNER
+    options: dict[str, StrictBool | str | list[str]] = {}
+
+    @property
+    def is_local(self) -> bool:
+        return self.runner == LOCAL_RUNNER
+
+
+class Resources(Section):
+    cpu: PositiveFloat | None = None
+    memory_gb: PositiveFloat | None = None
+    gpus: NonNegativeInt = 0
+    gpu_type: str = "nvidia.com/gpu"
+
+
+class ClusterConfig(Section):
+    resources: dict[str, Resources] = {}
+    volume: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]*$")] | None = None
+    mount: Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")] = "/data"
+    work: str | None = None
+    lease_minutes: Minutes = 60
+
+    def resources_of(self, step: str) -> Resources:
+        default, own = (self.resources.get(name, Resources()) for name in ("default", step))
+        return default.model_copy(update=own.model_dump(exclude_unset=True))
+
+
 class Config(Section):
     """Every setting. docs/settings.md explains them."""
 
@@ -196,6 +229,8 @@ class Config(Section):
     gate: GateConfig = GateConfig()
     report: ReportConfig = ReportConfig()
     output: OutputConfig = OutputConfig()
+    beam: BeamConfig = BeamConfig()
+    cluster: ClusterConfig = ClusterConfig()
 
     @property
     def context(self) -> list[str]:
@@ -222,9 +257,8 @@ class Config(Section):
     @property
     def digest(self) -> str:
         """Differs between settings that could give another verdict on the same events."""
-        return digest_of(
-            self.model_dump(mode="json", exclude={"logs", "items", "report", "output"})
-        )
+        unrelated = {"logs", "items", "report", "output", "beam", "cluster"}
+        return digest_of(self.model_dump(mode="json", exclude=unrelated))
 
     @model_validator(mode="after")
     def _check_ranges(self) -> "Config":
@@ -249,10 +283,13 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
-    """Reads `source`, a YAML file or a log, and applies `KEY=VALUE` overrides to it."""
+def load_config(source: str, overrides: Sequence[str] = (), is_here: bool = True) -> Config:
+    """Reads `source`, a YAML file or a log, and applies `KEY=VALUE` overrides to it.
+
+    Its paths stay as they are written, unless the log `is_here`, on this machine.
+    """
     is_yaml = source.lower().endswith((".yaml", ".yml"))
-    settings = _read_yaml(Path(source)) if is_yaml else {"logs": source}
+    settings = _read_yaml(Path(source), is_here) if is_yaml else {"logs": source}
     for override in overrides:
         _apply(override, settings)
     try:
@@ -261,7 +298,7 @@ def load_config(source: str, overrides: Sequence[str] = ()) -> Config:
         raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def _read_yaml(path: Path, is_here: bool) -> dict[str, Any]:
     try:
         settings = yaml.safe_load(path.read_bytes())
     except (OSError, ValueError, yaml.YAMLError) as error:
@@ -270,7 +307,7 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} must hold settings, such as `logs: events.csv`")
     for key in ("logs", "items"):
         source = settings.get(key)
-        if isinstance(source, str) and not re.match(r"\w+://", source):
+        if is_here and isinstance(source, str) and not re.match(r"\w+://", source):
             # A scheduler may start us in any folder.
             settings[key] = os.path.join(path.parent, os.path.expanduser(source))
     return settings
@@ -284,14 +321,13 @@ def _apply(override: str, settings: dict[str, Any]) -> None:
         value = yaml.safe_load(text)
     except (ValueError, yaml.YAMLError):
         raise InputError(f"--set {key}: {text!r} is not valid YAML. Put text in quotes.") from None
-    # Settings are two levels deep, and an event type may have dots in its name.
-    section, dot, name = key.strip().partition(".")
-    if not dot:
-        settings[section] = value
-    elif isinstance(settings.get(section), dict):
-        settings[section][name] = value
-    else:
-        settings[section] = {name: value}
+    # An event type may have dots in its name.
+    *sections, name = key.strip().split(".", 1 if key.strip().startswith("rewards.") else -1)
+    for section in sections:
+        if not isinstance(settings.get(section), dict):
+            settings[section] = {}
+        settings = settings[section]
+    settings[name] = value
 
 
 def _explain(error: Any) -> str:
@@ -303,6 +339,7 @@ def _explain(error: Any) -> str:
         )
     if error["type"] == "extra_forbidden":
         section: Any = Config.model_fields[place[0]].annotation if len(place) > 1 else Config
+        section = Resources if len(place) > 2 else section
         return _unknown_setting(place, list(section.model_fields))
     if error["type"] == "missing" or error["input"] is None:
         return f"the setting {'.'.join(place)} is missing"

@@ -29,16 +29,16 @@ def contents(folder):
 
 
 class Site:
-    def __init__(self, folder):
+    def __init__(self, folder, scheme=""):
         self.logs, self.work, self.path = folder / "logs", folder / "work", folder / "out"
-        self.out = OutputFolder(str(self.path))
+        self.out, self._scheme = OutputFolder(f"{scheme}{self.path}"), scheme
         self.logs.mkdir(parents=True, exist_ok=True)
 
     def write(self, name, *logs):
         pd.concat(logs).to_csv(self.logs / f"{name}.csv", index=False)
 
     def config(self, **settings):
-        return Config(logs=str(self.logs), **settings)
+        return Config(logs=f"{self._scheme}{self.logs}", **settings)
 
     def begin(self, cold=False, **settings):
         """The steps before the Trainer."""

@@ -17,7 +17,7 @@ from intentrec.components.split import split
 from intentrec.components.topics import find_topics
 from intentrec.components.workers import Workers
 from intentrec.models.serving.recommender import Recommender
-from intentrec.pipeline.local import BEAM_ARGS
+from intentrec.pipeline.beam import LOCAL_ARGS
 from intentrec.schemas.config import Config, ServingConfig
 from intentrec.schemas.folder import Start
 from intentrec.schemas.split import SplitPlan
@@ -26,7 +26,7 @@ START = 1_700_000_000_000
 
 
 def workers(folder):
-    return Workers(PipelineOptions(list(BEAM_ARGS)), str(folder))
+    return Workers(PipelineOptions(LOCAL_ARGS), str(folder))
 
 
 def ingested(logs, folder, **settings):

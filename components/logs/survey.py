@@ -14,7 +14,7 @@ from intentrec.components.logs.formats import read_chunks
 from intentrec.components.logs.times import parse_times
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import MAX_EVENT_TYPES
+from intentrec.schemas.events import IMPRESSION, MAX_EVENT_TYPES
 
 _FILES, _ROWS = 4, 25_000  # Of each.
 _PLAUSIBLE_MS = 631_152_000_000, 4_102_444_800_000  # 1990 to 2100.
@@ -47,8 +47,10 @@ _NAMES = {
 class Survey:
     sample: pd.DataFrame  # As text.
     header: list[str] | None = None  # Made up, for files that have none.
+    items: str | None = None  # A file with no times, beside those that have them.
     candidates: dict[str, list[str]] = field(default_factory=dict)  # For each of our columns.
     times: dict[str, str] = field(default_factory=dict)  # What each such column is, or a question.
+    renamed: dict[str, str] = field(default_factory=dict)  # The values of a flag, as event types.
 
     def column(self, name: str) -> str | None:
         found = self.candidates.get(name, [])
@@ -56,7 +58,8 @@ class Survey:
 
     def type_counts(self) -> dict[str, int]:
         column = self.column("event_type")
-        return self.sample[column].str.strip().value_counts().to_dict() if column else {}
+        types = self.sample[column].str.strip() if column else pd.Series(dtype=str)
+        return types[types != ""].value_counts().to_dict()
 
     def itemless_types(self) -> list[str]:
         """Those whose item column holds words, in a log whose items are numbers."""
@@ -77,15 +80,19 @@ class Survey:
 
 def survey(paths: list[str]) -> Survey:
     columns, header = _sample(paths, Wanted()), None
-    if any(_describe_times(pa.array([name])) for name in columns[0]):  # Its first row is data.
-        own = len(columns[0]) - len(partitions(paths[0]))
+    path, first = next(iter(columns.items()))
+    if any(_describe_times(pa.array([name])) for name in first):  # Its first row is data.
+        own = len(first) - len(partitions(path))
         header = [f"column_{number}" for number in range(1, own + 1)]
         columns = _sample(paths, Wanted(header=header))
-    sample = pd.concat(pd.DataFrame(_texts(file)) for file in columns).fillna("")
+    sample = pd.concat(pd.DataFrame(_texts(file)) for file in columns.values()).fillna("")
     found = Survey(sample.reset_index(drop=True), header)
-    for name, column in columns[0].items():
-        if description := _describe_times(column):
-            found.times[name] = description
+    for file in columns.values():
+        for name in file.keys() - found.times.keys():
+            if description := _describe_times(file[name]):
+                found.times[name] = description
+    undated = [path for path, file in columns.items() if found.times.keys().isdisjoint(file)]
+    found.items = undated[0] if len(undated) == 1 < len(columns) else None
     for ours, patterns in _NAMES.items():
         names = [name for name in sample if (name in found.times) == (ours == "timestamp")]
         if ours == "timestamp":  # A name may be plain where the values are not.
@@ -96,10 +103,17 @@ def survey(paths: list[str]) -> Survey:
             names = [name for name in names if sample[name].nunique() <= MAX_EVENT_TYPES]
         matches = ([n for n in names if re.fullmatch(pattern, plain(n))] for pattern in patterns)
         found.candidates[ours] = next(filter(None, matches), [])
+    flags = [name for name in sample if re.fullmatch("(is|has)?click(ed)?", plain(name))]
+    if len(flags) == 1 and not found.candidates["event_type"]:
+        values = sorted(set(sample[flags[0]]) - {""})
+        if [value.lower() for value in values] in (["0", "1"], ["false", "true"]):
+            found.candidates["event_type"] = flags
+            found.renamed = dict(zip(values, (IMPRESSION, "click"), strict=True))
+            found.sample[flags[0]] = found.sample[flags[0]].replace(found.renamed)
     return found
 
 
-def _sample(paths: list[str], wanted: Wanted) -> list[dict[str, pa.Array]]:
+def _sample(paths: list[str], wanted: Wanted) -> dict[str, dict[str, pa.Array]]:
     """From a few files, and from one for each value of a partition column that has few."""
     chosen = dict.fromkeys(
         paths[place] for place in np.linspace(0, len(paths) - 1, _FILES, dtype=int)
@@ -111,14 +125,14 @@ def _sample(paths: list[str], wanted: Wanted) -> list[dict[str, pa.Array]]:
     for name, examples in by_value.items():
         if any(re.fullmatch(pattern, plain(name)) for pattern in _NAMES["event_type"]):
             chosen.update(dict.fromkeys(list(examples.values())[:MAX_EVENT_TYPES]))
-    found: list[dict[str, pa.Array]] = []
+    found: dict[str, dict[str, pa.Array]] = {}
     for path in {**chosen, **dict.fromkeys(paths)}:
         if found and path not in chosen:  # The others are only for when those are all empty.
             break
         with read_chunks(path, wanted) as chunks:
             if chunk := next(chunks, None):
                 rows = np.arange(0, len(chunk), len(chunk) // _ROWS + 1)
-                found.append({name: column.take(rows) for name, column in chunk.columns.items()})
+                found[path] = {name: column.take(rows) for name, column in chunk.columns.items()}
     if not found:
         raise InputError("the log has no rows")
     return found
@@ -137,7 +151,10 @@ def _describe_times(column: pa.Array) -> str | None:
     try:
         millis = parse_times(column, DataConfig())
     except InputError as error:
-        return str(error) if "data.time_format" in str(error) else None
+        is_dated = pd.Series(column.to_pylist(), dtype=str).str.fullmatch(
+            r"[\d\W]+(\w{3}\W.*|[AP]M)?"
+        )
+        return str(error) if "data.time_format" in str(error) and is_dated.mean() > 0.5 else None
     is_plausible = (millis > _PLAUSIBLE_MS[0]) & (millis < _PLAUSIBLE_MS[1])
     if is_plausible.mean() < 0.5:
         return None
@@ -147,5 +164,5 @@ def _describe_times(column: pa.Array) -> str | None:
     if re.fullmatch(r"\d+(\.\d*)?", example):
         scale = round(np.log10(float(example) / millis[is_plausible][0]))
         unit = {-3: "seconds", 0: "milliseconds", 3: "microseconds", 6: "nanoseconds"}[scale]
-    span = f"from {first.astype('datetime64[D]')} to {last.astype('datetime64[D]')}"
+    span = f"sampled from {first.astype('datetime64[D]')} to {last.astype('datetime64[D]')}"
     return f"{unit} since 1970, {span}" if unit else f"dates, {span}"

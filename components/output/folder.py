@@ -12,7 +12,7 @@ from intentrec.schemas.metrics import Serving
 from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 MODEL_ID = "[0-9a-f]{32}"
-ASSETS, REPORT = "assets.extra", "report.html"
+ASSETS, GRAPH, REPORT = "assets.extra", "saved_model.pb", "report.html"
 # Beside its ModelRecord, a published model's state has these.
 STATE = CHECKPOINT, LEDGER, STATISTICS = "checkpoint.npz", "ledger", "statistics"
 
@@ -72,7 +72,7 @@ class OutputFolder:
         return FolderRecord.model_validate(stored)
 
     def require_rounds(self) -> None:
-        if not self.read_record() and not files.exists(self.private("history")):
+        if not self.read_record() and not files.list_files(self.private("history")):
             raise InputError(f"{self.path} is not an output folder in which a round has finished")
 
     def write_record(self, record: FolderRecord) -> None:
@@ -80,7 +80,13 @@ class OutputFolder:
 
     def versions(self) -> list[int]:
         """In order. TF Serving loads the last."""
-        return files.numbered_children(self.serving)
+        return [v for v in files.numbered_children(self.serving) if not self.is_unfinished(v)]
+
+    def is_unfinished(self, version: int) -> bool:
+        """In a bucket, a round that is killed can leave part of a version."""
+        has_graph = files.exists(files.join(self.version_path(version), GRAPH))
+        record = None if has_graph else self.version_record(version)
+        return record is not None and record.version == version
 
     def version_record(self, version: int) -> VersionRecord | None:
         """None for a version that someone else put there."""

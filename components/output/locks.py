@@ -1,32 +1,77 @@
-"""Who may write to an output folder. The system frees a lock when its process ends, however."""
+"""Who may write to an output folder.
+
+One process on a disk takes a lock, which the system frees however the process ends. In a bucket,
+and from one of a round's pods to the next, there is a lease instead.
+"""
 
 import os
+import random
+import threading
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
+from intentrec.components import files
+from intentrec.components.output.leases import Lease, holders
 from intentrec.schemas.errors import Busy
 
 PRIVATE = "_intentrec"  # Teams have folders called models and cache, and may use --out . too.
-
-
-def _lock(out: str, name: str) -> BaseFileLock:
-    """The thread that holds it may take it again."""
-    return FileLock(os.path.join(os.path.realpath(out), PRIVATE, f"{name}.lock"), is_singleton=True)
+_LEASE_SECONDS = 300  # How long a process that was killed keeps others out of a bucket.
+_taken: set[tuple[int, str]] = set()
 
 
 @contextmanager
 def round_lock(out: str) -> Iterator[None]:
     """Held for a whole round. A second round does not wait, or a schedule could pile them up."""
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(_lock(out, "round").acquire(timeout=0))
-        except Timeout:
-            raise Busy(f"another round is running on {out}") from None
+    with _lock(out, "round", waits=False):
+        if files.is_local(out) and holders(_leases(out, "round")):
+            raise _busy(out)
         yield
 
 
-def serving_lock(out: str) -> BaseFileLock:
+def serving_lock(out: str) -> AbstractContextManager[None]:
     """Held briefly by whatever changes the versions, the hold or the figures."""
-    return _lock(out, "serving")
+    return _lock(out, "serving", waits=True)
+
+
+def claim_round(out: str, owner: str, seconds: float, is_new: bool) -> Lease:
+    """For a round whose steps are processes of their own. Each claims it as the same `owner`."""
+    lease = Lease(_leases(out, "round"), owner, seconds)
+    with _lock(out, "round", waits=False) if files.is_local(out) else ExitStack():
+        if (is_new and owner in holders(lease.folder)) or not lease.claim():
+            raise _busy(out)
+    return lease
+
+
+def _busy(out: str) -> Busy:
+    return Busy(f"another round is running on {out}")
+
+
+def _leases(out: str, name: str) -> str:
+    return files.join(out, PRIVATE, "leases", name)
+
+
+@contextmanager
+def _lock(out: str, name: str, waits: bool) -> Iterator[None]:
+    """The thread that holds it may take it again."""
+    key = threading.get_ident(), _leases(out, name)
+    with ExitStack() as stack:
+        if files.is_local(out):
+            path = os.path.join(os.path.realpath(out), PRIVATE, f"{name}.lock")
+            try:
+                stack.enter_context(FileLock(path, is_singleton=True).acquire(-1 if waits else 0))
+            except Timeout:
+                raise _busy(out) from None
+        elif key not in _taken:
+            lease = Lease(key[1], uuid.uuid4().hex, _LEASE_SECONDS)
+            while not lease.claim():
+                if not waits:
+                    raise _busy(out)
+                time.sleep(random.uniform(0.1, 1))
+            stack.enter_context(lease.kept())
+            _taken.add(key)
+            stack.callback(_taken.remove, key)
+        yield

@@ -1,7 +1,7 @@
 """Keeps an output folder from growing. It removes only what it can tell that we wrote."""
 
 from intentrec.components import files
-from intentrec.components.output.folder import ASSETS, MODEL_ID, OutputFolder
+from intentrec.components.output.folder import ASSETS, GRAPH, MODEL_ID, OutputFolder
 from intentrec.components.output.history import round_numbers, round_path
 from intentrec.components.output.locks import serving_lock
 from intentrec.schemas.events import RefusedEvents
@@ -13,6 +13,7 @@ ROUNDS_IN_HISTORY = 1_000
 def prune(folder: OutputFolder, keep_versions: int) -> None:
     """Keeps the newest versions, the state of every model that has a version, and the history."""
     with serving_lock(folder.path):
+        sweep_versions(folder)
         records = {version: folder.version_record(version) for version in folder.versions()}
         ours = [
             record for version, record in records.items() if record and record.version == version
@@ -21,10 +22,7 @@ def prune(folder: OutputFolder, keep_versions: int) -> None:
         replaced = {record.replaces for record in ours}
         models = [record for record in ours if record.version not in replaced][-keep_versions:]
         for record in (record for record in ours[:-keep_versions] if record not in models):
-            # The record goes last, so that a round that is killed here leaves the rest to the next.
-            last = files.record_path(ASSETS, VersionRecord)
-            paths = [*(path for path in record.files if path != last), last]
-            files.remove_files(folder.version_path(record.version), paths)
+            _remove_version(folder, record)
             del records[record.version]
         needed = {record.model_id for record in records.values() if record}
         for model_id in set(files.children(folder.private("models"), MODEL_ID)) - needed:
@@ -34,6 +32,21 @@ def prune(folder: OutputFolder, keep_versions: int) -> None:
             files.remove_file(round_path(folder, number))
 
 
+def sweep_versions(folder: OutputFolder) -> None:
+    """Removes what a killed round left of a version. A new server would try to load it."""
+    with serving_lock(folder.path):
+        for version in filter(folder.is_unfinished, files.numbered_children(folder.serving)):
+            if record := folder.version_record(version):
+                _remove_version(folder, record)
+
+
+def _remove_version(folder: OutputFolder, record: VersionRecord) -> None:
+    # The record goes last, so that a round that is killed here leaves the rest to the next.
+    last = files.record_path(ASSETS, VersionRecord)
+    paths = [GRAPH, *(path for path in record.files if path != last), last]
+    files.remove_files(folder.version_path(record.version), paths)
+
+
 def forget_refused(folder: OutputFolder, still_left_out: list[RefusedEvents]) -> None:
     kept = {record.id for record in still_left_out}
     for name in set(files.children(folder.private("refused"), MODEL_ID)) - kept:
@@ -41,7 +54,7 @@ def forget_refused(folder: OutputFolder, still_left_out: list[RefusedEvents]) ->
         files.remove_tree(folder.refused_path(name))
 
 
-def clear_work(folder: OutputFolder) -> None:
+def clear_work(work: str) -> None:
     """Removes the TFX artifacts of earlier rounds, finished or not."""
-    for number in files.numbered_children(folder.private("rounds")):
-        files.remove_tree(folder.private("rounds", str(number)))
+    for number in files.numbered_children(work):
+        files.remove_tree(files.join(work, str(number)))

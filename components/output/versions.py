@@ -3,7 +3,7 @@
 from datetime import datetime, timezone
 
 from intentrec.components import files
-from intentrec.components.output.folder import ASSETS, OutputFolder
+from intentrec.components.output.folder import ASSETS, GRAPH, OutputFolder
 from intentrec.components.output.history import latest_round, refresh_metrics
 from intentrec.components.output.locks import serving_lock
 from intentrec.schemas.errors import InputError
@@ -13,11 +13,13 @@ from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 
 def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | None = None) -> int:
-    """Copies aside, then renames: TF Serving loads a version as soon as it appears."""
+    """Copies aside, then moves: TF Serving loads a version as soon as it appears."""
     with serving_lock(folder.path):
         # A number is never used twice, even if someone has deleted that version.
         latest = latest_round(folder)
-        version = 1 + max([0, *folder.versions(), (latest and latest.serving.version) or 0])
+        version = 1 + max(
+            [0, *files.numbered_children(folder.serving), (latest and latest.serving.version) or 0]
+        )
         staged = folder.private("staged")
         files.remove_tree(staged)
         files.copy_tree(export, staged)
@@ -27,7 +29,9 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
             version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
         )
         files.write_record(files.join(staged, ASSETS), record)
-        files.rename(staged, folder.version_path(version))
+        # The record says whose it is, and nothing can be loaded until the graph is there.
+        first = files.record_path(ASSETS, VersionRecord)
+        files.move_tree(staged, folder.version_path(version), first, last=GRAPH)
     return version
 
 

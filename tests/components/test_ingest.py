@@ -91,6 +91,7 @@ def test_the_table_depends_on_the_events_alone(tmp_path, monkeypatch):
     mixed[500:].to_json(tmp_path / "parts/b.jsonl", orient="records", lines=True)
     summary, whole = ingested(tmp_path / "whole.parquet", tmp_path / "one")
     assert summary.buckets > 2
+    monkeypatch.setattr(shuffle, "_MOST_WAYS", 2)  # So that it takes several passes.
     assert len(whole) == len(log)
     pd.testing.assert_frame_equal(ingested(tmp_path / "parts", tmp_path / "other")[1], whole)
 

@@ -39,15 +39,14 @@ def test_early_stopping_keeps_the_best_weights_and_logs_its_curve(shop, tmp_path
     assert training.fit(shop.paths("examples/Split-eval"), 0, str(tmp_path)).steps == 1
 
 
-def test_weights_and_optimiser_state_follow_their_ids(shop, trained, tmp_path):
-    trained.checkpoint.save(str(tmp_path / "saved"))
+def test_weights_and_optimiser_state_follow_their_ids(shop, trained):
     old = shop.catalog()
     renamed = dataclasses.replace(
         old, items=["newcomer", *old.items[:0:-1]], contexts={"device": ["watch", "phone"]}
     )
     training = new_training(shop, renamed)
     initial = training.policy.items.ids.rows.numpy()
-    training.checkpoint.restore(str(tmp_path / "saved"))
+    training.checkpoint.restore(trained.checkpoint.saved())
     before, after = trained.checkpoint.values(), training.checkpoint.values()
     ids = "policy.items.ids.rows"
     for name in (ids, f"{ids}/accumulator"):
@@ -56,12 +55,11 @@ def test_weights_and_optimiser_state_follow_their_ids(shop, trained, tmp_path):
     assert after["steps-0"] == before["steps-0"] > 0
 
 
-def test_a_checkpoint_from_before_there_were_categories_is_restored(shop, tmp_path):
+def test_a_checkpoint_from_before_there_were_categories_is_restored(shop):
     plain = new_training(shop, dataclasses.replace(shop.catalog(), categories=[]))
-    plain.checkpoint.save(str(tmp_path / "saved"))
     training = new_training(shop)
     before = training.checkpoint.values()
-    training.checkpoint.restore(str(tmp_path / "saved"))
+    training.checkpoint.restore(plain.checkpoint.saved())
     saved, after = plain.checkpoint.values(), training.checkpoint.values()
     assert "policy.items.categories.rows" in after.keys() - saved.keys()
     np.testing.assert_equal(after, before | saved)

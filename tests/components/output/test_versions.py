@@ -124,11 +124,11 @@ def test_a_stop_at_any_write_leaves_a_whole_version_serving(site, tmp_path, monk
     saved, left = shutil.copytree(site.path, tmp_path / "saved"), [0]
 
     def stopping(call):
-        def wrapped(path, *arguments):
+        def wrapped(path, *arguments, **options):
             left[0] -= str(site.path) in path
             if left[0] < 0:
                 raise Killed
-            return call(path, *arguments)
+            return call(path, *arguments, **options)
 
         return wrapped
 
@@ -137,7 +137,7 @@ def test_a_stop_at_any_write_leaves_a_whole_version_serving(site, tmp_path, monk
         shutil.copytree(saved, site.path)
         left[0] = count
         with monkeypatch.context() as patch, contextlib.suppress(Killed, RuntimeError):
-            for name in ("create_file", "rename", "_remove"):
+            for name in ("create_file", "sync", "move_tree", "remove_file", "remove_tree"):
                 patch.setattr(files, name, stopping(getattr(files, name)))
             site.finish() if action == "publish" else rollback(site.out)
         serving = site.out.now_serving()

@@ -1,0 +1,74 @@
+"""How a Trainer hands its steps to workers on other machines: by files in the output folder.
+
+Nothing here imports TensorFlow, which a worker must start afresh for each order.
+"""
+
+import time
+import uuid
+
+from pydantic import BaseModel, Field
+
+from intentrec.components import files
+from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.leases import Lease, holders
+from intentrec.schemas.config import Config
+from intentrec.schemas.errors import InputError
+
+POLL_SECONDS, SILENT_SECONDS = 1, 300
+START, END = "start.npz", "end.npz"
+
+
+class Order(BaseModel):
+    """Takes the checkpoint START in `folder` to END, and leaves an `Outcome` beside it."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    config: Config
+    catalog: str
+    paths: list[str]
+    recency: list[float]
+    warm_batch_size: int
+    steps: int | None  # Or until the score on `held_out` stops rising.
+    held_out: list[str]
+    seconds: float | None
+    folder: str
+
+
+class Board:
+    """Holds the order while its Trainer waits, and a lease for each party that is alive."""
+
+    def __init__(self, folder: OutputFolder) -> None:
+        self.path = folder.private("training")
+
+    def lease(self, order: Order, party: int | str) -> Lease:
+        return Lease(files.join(self.path, order.id), str(party), SILENT_SECONDS)
+
+    def is_open(self, order: Order) -> bool:
+        return "trainer" in holders(files.join(self.path, order.id))
+
+    def order(self) -> Order | None:
+        order = files.find_record(self.path, Order)
+        return order if order and self.is_open(order) else None
+
+    def report(self, order: Order, worker: int, failure: str) -> None:
+        files.replace_text(files.join(order.folder, f"worker-{worker}"), failure)
+
+    def place(self, order: Order) -> None:
+        """Returns once every worker has finished it."""
+        files.remove_tree(self.path)
+        with self.lease(order, "trainer").kept():
+            files.write_record(self.path, order)
+            heard = dict.fromkeys(range(len(order.config.training.workers)), time.time())
+            while heard:
+                time.sleep(POLL_SECONDS)
+                alive = holders(files.join(self.path, order.id))
+                for worker in list(heard):
+                    failure = files.find_text(files.join(order.folder, f"worker-{worker}"))
+                    if failure:
+                        raise RuntimeError(f"training worker {worker} failed: {failure}")
+                    if failure is not None:
+                        del heard[worker]
+                    elif str(worker) not in alive and time.time() - heard[worker] > SILENT_SECONDS:
+                        raise InputError(
+                            f"training worker {worker} does not answer. Start it with "
+                            f"`intentrec worker DIR {worker}`, or empty training.workers."
+                        )
