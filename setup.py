@@ -36,6 +36,7 @@ setup(
         "rich",
         "scikit-learn",
         "scipy",
+        "tensorboard",  # tf.summary needs it, and TensorFlow 2.21 no longer brings it.
         "tensorflow",
         "tensorflow-recommenders>=0.7.7",
         "tensorflow-serving-api",

@@ -13,6 +13,7 @@ from typing import Any
 from benchmarks.cases import make_split
 from benchmarks.catalogue import run_catalogue
 from benchmarks.experiments import run_closed_loop, run_intents
+from benchmarks.formats import run_formats
 from benchmarks.ingest import run_ingest
 from benchmarks.memory import run_memory_speed
 from benchmarks.off_policy import run_off_policy
@@ -22,6 +23,7 @@ from benchmarks.product import run_product
 from benchmarks.protocol.run import run_protocol
 from benchmarks.report import tables
 from benchmarks.retraining import run_growth, run_replay
+from benchmarks.scale import run_scale
 from benchmarks.serving import run_serving
 from benchmarks.tasks import TASKS
 
@@ -87,6 +89,14 @@ def ingest(data: Path, work: Path) -> Results:
     yield from run_ingest(data, work / "ingest").items()
 
 
+def formats(data: Path, work: Path) -> Results:
+    yield from run_formats(data, work / "formats")
+
+
+def scale(data: Path, work: Path) -> Results:
+    yield from run_scale(data, work / "scale")
+
+
 def catalogue(data: Path, work: Path) -> Results:
     yield from run_catalogue(work / "catalogue").items()
 
@@ -120,7 +130,7 @@ PARTS: dict[str, Callable[[Path, Path], Results]] = {
     for part in (
         *(ingest, catalogue, accuracy, speed, ablation, replay, growth),
         *(off_policy, closed_loop, intents, serving),
-        *(memory_accuracy, memory_speed, protocol),
+        *(memory_accuracy, memory_speed, protocol, formats, scale),
     )
 }
 

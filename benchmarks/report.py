@@ -8,6 +8,7 @@ from benchmarks.report_parts import (
     closed_loop_tables,
     intent_tables,
     off_policy_tables,
+    protocol_table,
     serving_tables,
 )
 from benchmarks.retraining import RANKERS
@@ -20,6 +21,7 @@ def tables(results: dict[str, Any]) -> str:
         if "ablation" in results:
             found.append(_ablation(results))
     others = (("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth))
+    others += (("scale", _columns), ("formats", _formats), ("memory_accuracy", _by_setting))
     for part, table in others:
         if part in results:
             found.append(table(results[part]))
@@ -31,6 +33,10 @@ def tables(results: dict[str, Any]) -> str:
         found += intent_tables(results["intents"])
     if "serving" in results:
         found += serving_tables(results["serving"])
+    found += [protocol_table(*log) for log in results.get("protocol", {}).items()]
+    if "memory_speed" in results:
+        rates = dict(results["memory_speed"])
+        found += [_columns(rates.pop("robot")), _columns(rates)]
     return "\n\n".join(map(_markdown, found))
 
 
@@ -79,13 +85,8 @@ def _steps(tasks: dict[str, Any]) -> Rows:
 
 def _ablation(results: dict[str, Any]) -> Rows:
     tasks = results["ablation"]
-    yield "NDCG@10 with", *tasks
-    yield (
-        "the defaults",
-        *(f"{_mean(results['accuracy'][name]['runs'], 'ndcg'):.4f}" for name in tasks),
-    )
-    for setting in next(iter(tasks.values())):
-        yield f"`{setting}`", *(f"{runs[setting]['ndcg']:.4f}" for runs in tasks.values())
+    defaults = (f"{_mean(results['accuracy'][name]['runs'], 'ndcg'):.4f}" for name in tasks)
+    return _by_setting(tasks, ("the defaults", *defaults))
 
 
 def _speed(tasks: dict[str, Any]) -> Rows:
@@ -130,3 +131,22 @@ def _growth(logs: dict[str, Any]) -> Rows:
         yield step, *(f"{_mean([run['seconds'] for run in runs], step):.1f} s" for runs in rounds)
     yield "the whole command", *(f"{_mean(runs, 'wall_seconds'):.1f} s" for runs in rounds)
     yield "with nothing new", *(f"{log['unchanged_seconds']:.1f} s" for log in logs.values())
+
+
+def _columns(columns: dict[str, dict[str, float]]) -> Rows:
+    yield "", *columns
+    for name in next(iter(columns.values())):
+        yield name, *(f"{column[name]:,.1f}" for column in columns.values())
+
+
+def _formats(seconds: dict[str, float]) -> Rows:
+    yield "a million rows of", "seconds", "times the first"
+    for name, taken in seconds.items():
+        yield name, f"{taken:.2f}", f"{taken / next(iter(seconds.values())):.1f}"
+
+
+def _by_setting(tasks: dict[str, Any], *first: tuple[str, ...]) -> Rows:
+    yield "NDCG@10 with", *tasks
+    yield from first
+    for setting in next(iter(tasks.values())):
+        yield f"`{setting}`", *(f"{runs[setting]['ndcg']:.4f}" for runs in tasks.values())

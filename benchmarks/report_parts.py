@@ -105,3 +105,14 @@ def serving_tables(sizes: dict[str, Any]) -> list[Rows]:
             )
 
     return [speed(), recall()]
+
+
+def protocol_table(log: str, models: dict[str, Any]) -> Rows:
+    yield log, "Recall@20", "range", "AUC", "category Recall@20", "category AUC"
+    for name, model in models.items():
+        recall = [run["recall"] for run in model["runs"]]
+        means = [
+            f"{sum(run[figure] for run in model['runs']) / len(recall):.3f}"
+            for figure in ("recall", "auc", "category_recall", "category_auc")
+        ]
+        yield name, means[0], f"{min(recall):.3f}–{max(recall):.3f}", *means[1:]
