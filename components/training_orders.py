@@ -32,6 +32,10 @@ class Order(BaseModel):
     seconds: float | None
     folder: str
 
+    def report_path(self, worker: int) -> str:
+        """Holds why the worker failed, or nothing if it has finished."""
+        return files.join(self.folder, f"worker-{worker}-{self.id}")
+
 
 class Board:
     """Holds the order while its Trainer waits, and a lease for each party that is alive."""
@@ -49,9 +53,6 @@ class Board:
         order = files.find_record(self.path, Order)
         return order if order and self.is_open(order) else None
 
-    def report(self, order: Order, worker: int, failure: str) -> None:
-        files.replace_text(files.join(order.folder, f"worker-{worker}"), failure)
-
     def place(self, order: Order) -> None:
         """Returns once every worker has finished it."""
         files.remove_tree(self.path)
@@ -62,7 +63,7 @@ class Board:
                 time.sleep(POLL_SECONDS)
                 alive = holders(files.join(self.path, order.id))
                 for worker in list(heard):
-                    failure = files.find_text(files.join(order.folder, f"worker-{worker}"))
+                    failure = files.find_text(order.report_path(worker))
                     if failure:
                         raise RuntimeError(f"training worker {worker} failed: {failure}")
                     if failure is not None:

@@ -65,11 +65,8 @@ class KaMemNN(Ranker):
         self.trends = TrendVectors(events=0, rewards=0.75)
         users, shelves = list(map(str, catalog.user_keys)), Shelves.of(catalog, config.topics)
         self._network = UserNetwork(users, shelves, settings)
+        self.memory = self._network.memory
         self._seen = self.add_weight("seen", (2,), initializer="zeros")
-
-    @property
-    def memory(self) -> Memory:  # type: ignore[override]
-        return self._network.memory
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False

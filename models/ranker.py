@@ -28,10 +28,14 @@ class Ranker(keras.layers.Layer):
     settings: ModelConfig  # Settled.
     items: ItemVectors
     trends: TrendVectors
-    intent: LatentIntent | None = None
-    behaviour_head: BehaviourHead | None = None
-    memory: Memory | None = None
-    noise_width = 1
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Not as defaults of the class: Keras would not train a layer that took the place of one.
+        self.intent: LatentIntent | None = None
+        self.behaviour_head: BehaviourHead | None = None
+        self.memory: Memory | None = None
+        self.noise_width = 1
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False

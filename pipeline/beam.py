@@ -1,12 +1,8 @@
 """The options that Beam runs with."""
 
-import joblib
-import psutil
-
+from intentrec.components.machine import usable_threads
 from intentrec.schemas.config import BeamConfig
 from intentrec.schemas.errors import InputError
-
-_BYTES_PER_THREAD = 1 << 30  # Each holds a bucket.
 
 
 def beam_args(settings: BeamConfig) -> list[str]:
@@ -14,8 +10,7 @@ def beam_args(settings: BeamConfig) -> list[str]:
     release the GIL. A process would take ten seconds to import them, for each Beam job."""
     options: dict[str, object] = {"runner": settings.runner}
     if settings.is_local:
-        room = psutil.virtual_memory().total // _BYTES_PER_THREAD
-        options["direct_num_workers"] = max(min(joblib.cpu_count(), room), 1)
+        options["direct_num_workers"] = usable_threads()
     if settings.runner == "DaskRunner":
         options["runner"] = "apache_beam.runners.dask.dask_runner.DaskRunner"
         options["dask_partition_size"] = 1  # Or one worker would get every task.

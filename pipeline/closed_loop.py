@@ -30,14 +30,13 @@ def run_simulation(
     on_step: OnStep = lambda step: None,
 ) -> Comparison:
     """Each variant gets a world of its own for each seed. Writes comparison.json to `out`."""
-    folder = OutputFolder(os.path.abspath(out))
+    folder = OutputFolder(files.absolute(out))
     numbers = [next(iter(variants.values())).seed + n for n in range(seeds)]
     results: dict[str, list[PerUser]] = {name: [] for name in variants}
-    os.makedirs(folder.private(), exist_ok=True)
     for seed in numbers:
         for number, (name, config) in enumerate(variants.items(), 1):
             on_step(f"Variant {number}, seed {seed}")
-            with tempfile.TemporaryDirectory(dir=folder.private()) as work:
+            with tempfile.TemporaryDirectory() as work:
                 seeded = config.model_copy(update={"seed": seed})
                 results[name].append(measure(run_loop(seeded, work, days, users), users))
     found = Comparison(seeds=numbers, is_relative=True, variants=paired_variants(results, True))

@@ -1,11 +1,11 @@
 """The demo's log, and a look at what the model that was trained on it recommends."""
 
-import os
 from collections.abc import Callable
 
 import pandas as pd
 import pyarrow as pa
 
+from intentrec.components import files
 from intentrec.components.exported import Export
 from intentrec.components.output.folder import OutputFolder
 from intentrec.pipeline.rounds import run_round
@@ -20,12 +20,12 @@ _RECENT = 5
 
 def run_demo(out: str, on_step: Callable[[str], None]) -> tuple[Metrics, str]:
     """Returns the round's figures, and some recommendations as text."""
-    folder, path, log = OutputFolder(out), os.path.join(out, _LOG), simulate()
-    if folder.versions() and not os.path.exists(path):
+    folder, path, log = OutputFolder(out), files.join(out, _LOG), simulate()
+    if folder.versions() and not files.exists(path):
         raise InputError(
             f"{out} serves a real model. Give the demo a folder of its own with --out."
         )
-    log.to_csv(path, index=False)
+    files.write_text(path, log.to_csv(index=False))
     metrics = run_round(Config(logs=path), out, on_step)
     version = metrics.serving.version
     return metrics, _describe_recommendations(folder.version_path(version), log) if version else ""

@@ -28,7 +28,7 @@ class Recommending:
     """Checks what it is asked at once. The log is read as the model's own was."""
 
     def __init__(self, out: str, log: str, file: str | None) -> None:
-        self._folder = folder = OutputFolder(files.absolute(out))
+        folder = OutputFolder(files.absolute(out))
         self._record, version = folder.read_record(), folder.now_serving().version
         model = folder.model_of(version) if version else None
         if not (self._record and version and model):
@@ -39,8 +39,11 @@ class Recommending:
             raise InputError(f"version {version} has no {CARD_FILE}. The next round writes one.")
         self._card = ExportCard.model_validate_json(files.read_bytes(card))
         given = load_config(log)
-        self._config = self._reading(given if given.logs != log else model.settings, given.logs)
-        paths = find_log_files(self._config, folder.own_paths)
+        settings = given if given.logs != log else model.settings
+        self._config = self._reading(settings, given.logs)
+        items = [files.absolute(settings.items)] if settings.items else []
+        self._no_logs = (*folder.own_paths, *items)
+        paths = find_log_files(self._config, self._no_logs)
         check_header(paths[0], self._config)
         if file:
             _check_target(file, paths)
@@ -83,7 +86,7 @@ class Recommending:
         scratch = OutputFolder(work)
         assert self._record
         scratch.write_record(self._record)  # So that it reads the context that the model has.
-        summary = ingest(self._config, scratch, Start(), workers, events, self._folder.own_paths)
+        summary = ingest(self._config, scratch, Start(), workers, events, self._no_logs)
         stride = summary.rows_kept // _SAMPLED_TIMES + 1
         times = [Bucket.read(events, n).time[::stride] for n in range(summary.buckets)]
         now = int(find_end(np.sort(np.concatenate(times)))) + 1

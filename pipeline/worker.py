@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from intentrec.components import files
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.training_orders import POLL_SECONDS, Board, Order
 
@@ -19,7 +20,8 @@ def serve_orders(folder: OutputFolder, index: int) -> NoReturn:
             with board.lease(order, index).kept():
                 status = _carry_out(board, order, index)
                 if status is not None:
-                    board.report(order, index, f"exit status {status}. See its log." * bool(status))
+                    failure = f"exit status {status}. See its log." if status else ""
+                    files.replace_text(order.report_path(index), failure)
         time.sleep(POLL_SECONDS)
 
 

@@ -65,7 +65,7 @@ class FileCache:
         stale = [name for name in sizes if _key_of(name) and _key_of(name) not in parsed]
         files.remove_files(self.folder, stale)
         missing = {key: path for path, key in keys.items() if key not in parsed}
-        parse = partial(parse_file, config=self._config, cache=self.folder)
+        parse = partial(parse_file, config=self._config, cache=self.folder, others=len(missing) - 1)
         parsed.update(zip(missing, map_tasks(parse, list(missing.items())), strict=True))
         self._index = ParsedFiles(
             digests={stamp: known[stamp] for stamp in stamped},

@@ -22,7 +22,8 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 
 _CHUNK_ROWS = 200_000
-_PART, _PART_NAME = "part", r"(?:^|/)(?:part-[\w-]+|\d{6,}(?:_\w+)?)$"  # Hive's have no ending.
+# Hive's and Hadoop's files have no ending.
+_PART, _PART_NAME = "part", r"(?:^|/)(?:part-[\w-]+(?:\.c\d+)?|\d{6,}(?:_\w+)?)$"
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError, csv.Error, pa.ArrowException)
 

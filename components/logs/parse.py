@@ -2,6 +2,9 @@
 
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +14,12 @@ from typing_extensions import NotRequired, TypedDict
 from intentrec.components import files
 from intentrec.components.event_table import hash_rows
 from intentrec.components.logs.cells import WholeNumbers
+from intentrec.components.logs.chunks import Chunk
 from intentrec.components.logs.columns import Wanted
 from intentrec.components.logs.formats import read_chunks
 from intentrec.components.logs.limits import check_context_count, check_type_count
 from intentrec.components.logs.rows import type_rows
+from intentrec.components.machine import usable_threads
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import context_field
 
@@ -31,49 +36,64 @@ class ParsedFile(TypedDict):
     decimals: NotRequired[dict[str, str]]  # As in `WholeNumbers`.
 
 
-def parse_file(task: tuple[str, str], config: Config, cache: str) -> ParsedFile:
-    """Writes under `cache`, to files whose names begin with the task's key."""
-    (key, path), whole = task, WholeNumbers()
+def parse_file(task: tuple[str, str], config: Config, cache: str, others: int = 0) -> ParsedFile:
+    """Writes under `cache`, to files whose names begin with the task's key.
+
+    It uses the cores that the `others`, which are parsed beside it, leave free.
+    """
+    (key, path), threads = task, max(usable_threads() // (others + 1), 1)
+    parse = partial(_parse_chunk, key=key, source=path, config=config, cache=cache)
+    found: list[ParsedFile] = []
+    with read_chunks(path, Wanted.of_log(config)) as chunks, ThreadPoolExecutor(threads) as pool:
+        numbered = enumerate(chunks)
+        while some := list(pool.map(parse, islice(numbered, threads))):
+            found += some
+    types, rejected = Counter[str](), Counter[str]()
+    for chunk in found:
+        types.update(chunk["rows_with_item"])
+        rejected.update(chunk["rejected"])
+    return ParsedFile(
+        parts=[part for chunk in found for part in chunk["parts"]],
+        fingerprint=sum(chunk["fingerprint"] for chunk in found) % 2**64,
+        columns=sorted({name for chunk in found for name in chunk["columns"]}),
+        rows_with_item=types,
+        rejected=rejected,
+        examples={why: row for chunk in found[::-1] for why, row in chunk["examples"].items()},
+        decimals={name: text for chunk in found for name, text in chunk["decimals"].items()},
+    )
+
+
+def _parse_chunk(
+    numbered: tuple[int, Chunk], key: str, source: str, config: Config, cache: str
+) -> ParsedFile:
+    (number, chunk), whole = numbered, WholeNumbers()
+    table, rejected = type_rows(chunk, config, whole)
     parsed = ParsedFile(
         parts=[],
         fingerprint=0,
-        columns=[],
-        rows_with_item=Counter(),
-        rejected=Counter(),
-        examples={},
+        columns=list(chunk.columns),
+        rows_with_item={},
+        rejected=Counter(reason for reason, _ in rejected),
+        examples={reason: f"{source}: {row[:200]!r}" for reason, row in rejected[::-1]},
         decimals=whole.examples,
     )
-    with read_chunks(path, Wanted.of_log(config)) as chunks:
-        for index, chunk in enumerate(chunks):
-            table, rejected = type_rows(chunk, config, whole)
-            parsed["columns"] = sorted({*parsed["columns"], *chunk.columns})
-            if len(table):
-                for name in config.context:
-                    check_context_count(name, len(pc.unique(table[context_field(name)])))
-                _add_part(parsed, table, cache, f"parts/{key}-{index}.arrow")
-            if rejected:
-                _set_aside(
-                    parsed, rejected, path, files.join(cache, REJECTED, f"{key}-{index}.jsonl")
-                )
+    if len(table):
+        for name in config.context:
+            check_context_count(name, len(pc.unique(table[context_field(name)])))
+        path = f"parts/{key}-{number}.arrow"
+        parsed["rows_with_item"], parsed["parts"] = _rows_with_item(table), [(path, len(table))]
+        parsed["fingerprint"] = int(hash_rows(table.columns).sum())
+        files.write_table(files.join(cache, path), table)
+    if rejected:
+        lines = (json.dumps({"file": source, "reason": why, "row": row}) for why, row in rejected)
+        path = files.join(cache, REJECTED, f"{key}-{number}.jsonl")
+        files.write_text(path, "\n".join(lines) + "\n")
     return parsed
 
 
-def _add_part(parsed: ParsedFile, table: pa.Table, cache: str, path: str) -> None:
-    files.write_table(files.join(cache, path), table)
-    parsed["parts"].append((path, len(table)))
-    parsed["fingerprint"] = (parsed["fingerprint"] + int(hash_rows(table.columns).sum())) % 2**64
+def _rows_with_item(table: pa.Table) -> dict[str, int]:
     types = table["event_type"].chunk(0).dictionary_encode()
     check_type_count(len(types.dictionary))
     has_item = pc.binary_length(table["item_id"]).to_numpy() > 0
-    counts = np.bincount(types.indices.to_numpy(), has_item)
-    for name, count in zip(types.dictionary.to_pylist(), counts, strict=True):
-        parsed["rows_with_item"][name] += int(count)
-
-
-def _set_aside(parsed: ParsedFile, rejected: list[tuple[str, str]], source: str, path: str) -> None:
-    lines = []
-    for reason, row in rejected:
-        parsed["rejected"][reason] += 1
-        parsed["examples"].setdefault(reason, f"{source}: {row[:200]!r}")
-        lines.append(json.dumps({"file": source, "reason": reason, "row": row}) + "\n")
-    files.write_text(path, "".join(lines))
+    counts = np.bincount(types.indices.to_numpy(), has_item).astype(int).tolist()
+    return dict(zip(types.dictionary.to_pylist(), counts, strict=True))

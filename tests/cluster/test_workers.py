@@ -45,7 +45,7 @@ def test_two_workers_reach_the_accuracy_of_one(tmp_path, environment):
         workers = [free_address(), free_address()]
         together = run_round(Config(logs=logs, training={"workers": workers}), out)
     assert together.verdict == "published"
-    assert len(list(out.glob("_intentrec/rounds/1/*/model_run/*/worker-[01]"))) == 4
+    assert len(list(out.glob("_intentrec/rounds/1/*/model_run/*/worker-[01]-*"))) == 4
     one, two = (metrics.evaluation.accuracy["model"].ndcg for metrics in (alone, together))
     assert two == pytest.approx(one, rel=0.05)
 

@@ -1,8 +1,10 @@
-"""KA-MemNN on the pipeline's own examples, and through its export."""
+"""The models with a memory, on the pipeline's own examples."""
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from intentrec.models.reinforce import Reinforce
 from intentrec.models.training import Training
 from intentrec.pipeline.simulator import START_MS
 from intentrec.schemas.config import ModelConfig
@@ -34,6 +36,16 @@ def test_it_follows_the_session_and_knows_its_users_apart_from_strangers(shop, t
     for row, history in enumerate(histories):
         alone = recommender.serve(request([history], NOW, width=50))
         np.testing.assert_allclose(alone["scores"][0], one["scores"][row], atol=1e-4)
+
+
+def test_the_policy_trains_every_weight_of_its_memory(shop):
+    config = shop.config.model_copy(update={"model": ModelConfig(encoder="memory")})
+    training = Training(shop.catalog(), config, shop.paths(), np.ones(TICKS))
+    weights = training.policy.memory.trainable_weights
+    with tf.GradientTape() as tape:
+        losses = Reinforce(training.policy).losses_of(next(training.sample()), training=True)
+    assert all(np.any(gradient) for gradient in tape.gradient(losses.recommendation, weights))
+    assert {w.ref() for w in weights} < {w.ref() for w in training.policy.trainable_weights}
 
 
 def test_the_pairwise_loss_falls_on_unvisited_items_of_the_same_category(shop, tmp_path):
