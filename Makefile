@@ -16,7 +16,7 @@ demo: setup
 
 # In the order of `testpaths`, slowest first, so that neither process ends long after the other.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster

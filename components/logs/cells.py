@@ -10,6 +10,12 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SPACE = "[ '\u00a0\u202f]"
+_GROUPED = (  # Thousands whose marks cannot be decimal ones.
+    (r"^\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$", ","),
+    (r"^\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
+    (rf"^\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
+)
 _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 
 
@@ -40,6 +46,9 @@ def as_numbers(text: pa.Array) -> np.ndarray:
     """NaN where the text is empty, and -1 where it is no number."""
     distinct = text.dictionary_encode()
     values = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))
+    for spelling, marks in _GROUPED:
+        plain = pc.replace_substring_regex(values, marks, "")
+        values = pc.if_else(pc.match_substring_regex(values, spelling), plain, values)
     # A decimal comma, unless it could as well mark thousands, as in 1,234.
     is_thousands = pc.match_substring_regex(values, r"^[1-9]\d{0,2},\d{3}$")
     values = pc.if_else(is_thousands, values, pc.replace_substring(values, ",", "."))

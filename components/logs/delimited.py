@@ -95,7 +95,11 @@ def _batches(stream: IO[bytes], layout: _Layout, broken: list[str]) -> Iterator[
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=set_aside
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.binary()),
+                null_values=[r"\N"],
+                strings_can_be_null=True,
+            ),
         )
     except pa.ArrowInvalid as error:
         if "straddl" in str(error):

@@ -15,7 +15,8 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, MAX_ROW_BYTES
 
 _CHUNK_ROWS, _ROWS_AT_ONCE = 200_000, 500
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
+_CONSTANTS = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_CONSTANTS.get).decode
 
 
 def read_json_lines(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:

@@ -52,6 +52,12 @@ class Served(Site):
         answer = {name: values.numpy().tolist() for name, values in reply.items()}
         return answer, contents(self.path / "serving"), (self.path / "metrics.json").read_text()
 
+    def run_with_items(self, *rows):
+        table = self.path.with_name("items.csv")
+        table.write_text("\n".join(["item_id,category,available", *rows]))
+        assert main([*self.arguments, f"--set=items={table}"]) == 0
+        return json.loads((self.path / "metrics.json").read_text())["verdict"]
+
     def launch(self, fate, *details):
         process = PROCESSES.Process(target=fate, args=(self.arguments, *details))
         process.start()
@@ -94,8 +100,8 @@ def test_a_second_round_leaves_a_running_one_alone(site, capfd):
 
 
 def test_the_next_round_succeeds_and_clears_the_wreckage(site):
-    assert main(site.arguments) == 0
-    assert site.out.versions() == [1, 2]
+    assert site.run_with_items("toys-1,toys,0", "fresh,toys,1") == "published"
+    assert site.out.versions() == [1, 2, 3]  # The second only takes an item down.
     assert len(list(site.path.glob("_intentrec/models/*"))) == 2
     assert not (site.path / "_intentrec/staged").exists()
 
@@ -114,13 +120,10 @@ def test_ka_memnn_starts_warm_and_its_report_shows_the_attention(site):
         assert (long + short > 0).all()
 
 
-def test_the_items_table_reaches_serving_with_no_new_events(site):
-    def after(*rows):
-        table.write_text("\n".join(["item_id,category,available", *rows]))
-        assert main([*site.arguments, f"--set=items={table}"]) == 0
-        answer, _, metrics = site.observe()
-        return json.loads(metrics)["verdict"], {b"toys-1", b"fresh"} & set(answer["item_ids"][0])
+def test_a_new_item_is_recommended_and_a_takedown_needs_no_new_events(site):
+    def returned():
+        return {b"toys-1", b"fresh"} & set(site.observe()[0]["item_ids"][0])
 
-    table = site.path.with_name("items.csv")
-    assert after("toys-1,toys,0", "fresh,toys,1") == ("published", {b"fresh"})
-    assert after("toys-1,toys,1", "fresh,toys,0") == ("unchanged", {b"toys-1"})
+    assert returned() == {b"fresh"}
+    assert site.run_with_items("toys-1,toys,1", "fresh,toys,0") == "unchanged"
+    assert returned() == {b"toys-1"}

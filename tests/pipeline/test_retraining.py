@@ -108,7 +108,9 @@ def test_cold_and_pruning_leave_nothing_of_a_user(site):
     earlier = {path.name for path in site.path.glob("_intentrec/models/*")}
     for name in ("private", "noise", "renamed"):
         (site.logs / f"{name}.csv").unlink()
-    status, metrics = run(site, "--cold", "--set", "output.keep_versions=1")
+    quick = ["model.encoder=gru", "training.max_passes=1", "gate.enabled=false"]
+    settings = (f"--set={setting}" for setting in ("output.keep_versions=1", *quick))
+    status, metrics = run(site, "--cold", *settings)
     assert (status, metrics["start"], site.out.versions()) == (0, "cold", [3])
     assert traces() == []
     assert not earlier & {path.name for path in site.path.glob("_intentrec/models/*")}

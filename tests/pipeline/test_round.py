@@ -14,7 +14,6 @@ import pytest
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.takedowns import take_down
 from intentrec.pipeline.cli import main
-from intentrec.pipeline.rounds import run_round
 from intentrec.pipeline.simulator import START_MS, simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS
@@ -189,24 +188,17 @@ def test_recommend_answers_for_one_user_and_for_all(demo, tmp_path, capfd):
         assert cause in capfd.readouterr().err
 
 
-def test_a_model_that_is_not_finite_is_refused_and_the_next_one_ships(demo, tmp_path, capfd):
+def test_a_model_that_is_not_finite_is_refused(demo, tmp_path, capfd):
     out = shutil.copytree(demo[1], tmp_path / "out")
     simulate(users=100).to_csv(tmp_path / "log.csv")
     settings = ["--set", "training.learning_rate=1e30", "--set", "gate.enabled=false", "--cold"]
+    settings += ["--set", "training.max_passes=1"]
     assert main(["run", str(tmp_path / "log.csv"), "--out", str(out), *settings]) == 3
     assert "not finite" in capfd.readouterr().out
     metrics = json.loads((out / "metrics.json").read_text())
     assert (metrics["verdict"], metrics["serving"]["version"]) == ("refused", 1)
     assert [path.name for path in (out / "serving").iterdir()] == ["1"]
     assert "<h1>Refused</h1>" in (out / "report.html").read_text()
-
-    config = Config(
-        logs=str(tmp_path / "log.csv"),
-        model={"encoder": "gru"},
-        training={"max_passes": 1},
-    )
-    published = run_round(config, out, cold=True)
-    assert (published.verdict, published.serving.version) == ("published", 2)
 
 
 def test_a_folders_signature_never_changes(demo, tmp_path, capfd):

@@ -7,10 +7,12 @@ import re
 import zlib
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from intentrec.components.logs.cells import as_numbers
 from intentrec.components.logs.parse import parse_file
 from intentrec.components.split import split
 from intentrec.pipeline.simulator import simulate
@@ -85,6 +87,7 @@ SPELLINGS = {
         },
         {},
     ),
+    "hive's nulls": (lambda log: {"log.csv": as_csv(log, na_rep=r"\N")}, {}),
     "spark": partitioned("part-00000-1f.c000.snappy.parquet", lambda part: part.to_parquet()),
     "hive": partitioned("000000_0", lambda part: part.to_parquet()),
     "hadoop": partitioned("part-00000", as_csv),
@@ -135,6 +138,11 @@ def test_it_gives_the_clean_files_events(tmp_path, clean, name):
     summary, table = ingest_files(tmp_path, write(mixed), **settings)
     assert summary.rows_read == len(clean) == len(LOG)
     pd.testing.assert_frame_equal(table, clean)
+
+
+def test_thousands_are_read_where_their_marks_leave_no_doubt():
+    written = ["1,200.5", "1.200,5", "1 200,5", "1,200,000", "1200,5", "1,200", "1,2,3"]
+    assert as_numbers(pa.array(written)).tolist() == [*[1200.5] * 3, 1_200_000, 1200.5, -1, -1]
 
 
 def test_equal_files_in_two_partitions_are_other_events(tmp_path):
