@@ -119,7 +119,7 @@ class ModelConfig(Section):
     loss: Literal["softmax", "pairwise"] = "softmax"
     readout: Literal["blend", "last_hop"] = "blend"
     embedding_l2: NonNegativeFloat = 0.001
-    weight_l2: NonNegativeFloat = 0.0001
+    weight_l2: NonNegativeFloat = 0  # Under Adam, even a little flattens the attention.
 
     def settled(self, has_logging_policy: bool) -> "ModelConfig":
         """With `auto` resolved, and without the parts that this kind of model lacks."""

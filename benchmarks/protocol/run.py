@@ -18,7 +18,8 @@ from intentrec.schemas.config import ModelConfig
 SEEDS = (0, 1, 2)
 GRID = tuple(itertools.product((0.005, 0.025), (0.0003, 0.01)))  # Adam's rate, and the L2 weight.
 BASELINES = ("BPR", "FPMC", "FOSSIL", "HRM", "SHAN")
-PAPER, DEFAULTS = "KA-MemNN", "KA-MemNN, our defaults"
+PAPER, BLEND = "KA-MemNN", "softmax loss and blend"
+_WEIGHT_L2 = 0.0001
 _AS_PUBLISHED = {"loss": "pairwise", "readout": "last_hop", "dropout": 0}
 # These take the rate and the weight that were best for PAPER.
 VARIANTS = {
@@ -46,7 +47,7 @@ def run_protocol(data: Path, work: Path) -> Iterator[tuple[str, dict[str, Any]]]
             for seed, path in zip(SEEDS, paths, strict=True):
                 write_sessions(log, seed, path)
             results: dict[str, Any] = {}
-            for model in (PAPER, DEFAULTS, *BASELINES, *VARIANTS):
+            for model in (PAPER, BLEND, *BASELINES, *VARIANTS):
                 grid = [results[PAPER]["settings"]] if model in VARIANTS else GRID
                 tried = {point: _run(model, paths[0], *point, 0, peer) for point in grid}
                 best = max(grid, key=lambda point: tried[point]["validation"])
@@ -59,9 +60,9 @@ def _run(model: str, path: Path, rate: float, l2: float, seed: int, peer: Any) -
     if model in BASELINES:
         print(json.dumps([model, str(path), rate, l2, seed]), file=peer.stdin, flush=True)
         return json.loads(peer.stdout.readline())
-    changed = {} if model == DEFAULTS else _AS_PUBLISHED | VARIANTS.get(model, {})
+    changed = {} if model == BLEND else _AS_PUBLISHED | VARIANTS.get(model, {})
     settings, sessions = (
-        ModelConfig(kind="ka_memnn", embedding_l2=l2, **changed),
+        ModelConfig(kind="ka_memnn", embedding_l2=l2, weight_l2=_WEIGHT_L2, **changed),
         Sessions.load(path),
     )
     return fit_and_score(Ours(sessions, settings, rate, seed), sessions, seed)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import tests.bucket  # noqa: F401
 from intentrec.pipeline.cli import main
 from intentrec.pipeline.simulator import simulate
 from tests.kubeflow import commands, read_spec
