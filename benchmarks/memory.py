@@ -1,8 +1,10 @@
 """The speed of the models with memory banks, and a user with a very long history."""
 
+import multiprocessing
 import resource
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,7 @@ _STEPS, _ROBOT_EVENTS = 60, 100_000
 
 
 def run_memory_speed(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
-    yield "robot", _robot(work)  # First, since the peak is over every earlier child process.
+    yield "robot", _robot(work)
     for name in _TASKS:
         logs, root, rates = str(make_split(name, data, work).train_path), work / "round", {}
         time_data_steps(Config(logs=logs), root)
@@ -47,8 +49,14 @@ def _robot(work: Path) -> dict[str, Any]:
     more["timestamp"] += np.random.default_rng(0).integers(-600_000, 0, len(more))
     for name, extra in (("many users", more), ("one user", more.assign(user_id="robot"))):
         pd.concat([log, extra]).to_parquet(work / "robot.parquet")
-        settings = ["model.kind=ka_memnn", "training.max_passes=1"]
-        metrics = run_command(work / "robot.parquet", work / f"out-{time.time_ns()}", settings)
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-        found[name] = {"seconds": metrics["wall_seconds"], "peak MB so far": peak}
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            found[name] = fresh.submit(_one_round, work).result()
     return found
+
+
+def _one_round(work: Path) -> dict[str, float]:
+    """In a process with no earlier children, whose peaks would count."""
+    settings = ["model.kind=ka_memnn", "training.max_passes=1"]
+    metrics = run_command(work / "robot.parquet", work / f"out-{time.time_ns()}", settings)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return {"seconds": metrics["wall_seconds"], "peak MB": peak}

@@ -1,6 +1,6 @@
 """Catalog: the vocabularies, and each item's counts and neighbours over time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -32,6 +32,7 @@ from intentrec.schemas.split import TICKS, Period, SplitPlan
 
 _EMBEDDED_VALUES = 1_000  # Of a context column. Rarer ones share the embedding of the unknown.
 _MOST_USERS = 500_000  # The most active. The others share the embedding of the unknown too.
+_FOLDED_ROWS = 500_000
 _FILE = "catalog.npz"
 _GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
 
@@ -186,34 +187,28 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
     def parts(name: str) -> Iterable[pa.Table]:
         return (files.read_table(_part(folder, name, n)) for n in range(summary.buckets))
 
-    newest = pd.DataFrame()
-    for part in parts("items"):
-        newest = pd.concat([newest, part.drop(["code"]).to_pandas()], ignore_index=True)
-        newest["is_current"] = newest.groupby("item", sort=False).is_current.transform("max")
-        newest = newest.sort_values(["time", "category"]).drop_duplicates("item", keep="last")
-    table = Items.load(events)
-    newest = _with_listed(newest[newest.is_current], table)  # The others have aged out.
-    items = pa.array(newest.item, pa.string())
+    table, newest = Items.load(events), _fold((p.drop(["code"]) for p in parts("items")), _newest)
+    # Items that are not current have aged out.
+    newest = _with_listed(newest.filter(newest["is_current"]).to_pandas(), table)
+    items, visits = pd.Index(newest.item), list[dict[str, np.ndarray]]()
 
-    counts, visits = [], []
-    for known, count, visit in zip(parts("items"), parts("counts"), parts("visits"), strict=True):
-        codes = known["code"].to_numpy()
-        index = np.zeros(codes.max(initial=0) + 2, np.int32)  # The code -1 finds UNKNOWN.
-        index[codes] = pc.index_in(known["item"], items).fill_null(-1).to_numpy() + 1
-        code, tick = np.divmod(count["key"].to_numpy(), TICKS)
-        count = count.set_column(0, "key", [index[code].astype(np.int64) * TICKS + tick])
-        counts.append(count.filter(index[code] != UNKNOWN))
-        visits.append(
-            {
-                name: index[column.to_numpy()] if name.startswith("item") else column.to_numpy()
-                for name, column in zip(visit.column_names, visit.columns, strict=True)
-            }
-        )
-    total = _sum_by_key(*(column.to_numpy() for column in pa.concat_tables(counts).columns))
+    def counts() -> Iterator[pa.Table]:
+        """With the catalogue's indices for each bucket's codes. It gathers the visits too."""
+        for known, count, visit in zip(*map(parts, ("items", "counts", "visits")), strict=True):
+            codes = known["code"].to_numpy()
+            index = np.zeros(codes.max(initial=0) + 2, np.int32)  # The code -1 finds UNKNOWN.
+            index[codes] = items.get_indexer(known["item"].to_numpy()) + 1
+            columns = zip(visit.column_names, (c.to_numpy() for c in visit.columns), strict=True)
+            visits.append({k: index[v] if k.startswith("item") else v for k, v in columns})
+            code, tick = np.divmod(count["key"].to_numpy(), TICKS)
+            count = count.set_column(0, "key", [index[code].astype(np.int64) * TICKS + tick])
+            yield count.filter(index[code] != UNKNOWN)
+
+    total = _fold(counts(), lambda rows: _sum_by_key(*(c.to_numpy() for c in rows.columns)))
     count_item, count_tick = np.divmod(total["key"].to_numpy(), TICKS)
     types = _sum_values(parts("event_type"))
     catalog = layout.Catalog(
-        items=items.to_pylist(),
+        items=items.tolist(),
         event_types=list(types.index),
         type_rewards=list(types.reward / types.rows),
         contexts={name: _commonest(name, parts(context_field(name))) for name in summary.context},
@@ -232,6 +227,23 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
     with files.create_file(files.join(folder, _FILE)) as file:
         catalog.save(file)
     files.remove_tree(files.join(folder, "parts"))
+
+
+def _fold(parts: Iterable[pa.Table], combine: Callable[[pa.Table], pa.Table]) -> pa.Table:
+    """Combines whenever the rows have doubled, so memory follows the result and not the log."""
+    pending: list[pa.Table] = []
+    for part in parts:
+        if pending and sum(map(len, pending)) > 2 * max(len(pending[0]), _FOLDED_ROWS):
+            pending = [combine(pa.concat_tables(pending))]
+        pending.append(part)
+    return combine(pa.concat_tables(pending))
+
+
+def _newest(items: pa.Table) -> pa.Table:
+    rows = items.to_pandas()
+    rows["is_current"] = rows.groupby("item", sort=False).is_current.transform("max")
+    rows = rows.sort_values(["time", "category"]).drop_duplicates("item", keep="last")
+    return pa.Table.from_pandas(rows, items.schema, preserve_index=False).replace_schema_metadata()
 
 
 def _with_listed(logged: pd.DataFrame, table: Items) -> pd.DataFrame:

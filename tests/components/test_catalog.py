@@ -79,3 +79,11 @@ def test_items_age_out(tmp_path):
         False,
         True,
     ]  # It is in the newest third.
+
+
+def test_folding_many_buckets_gives_the_catalogue_of_one(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("intentrec.components.shuffle.ROWS_PER_BUCKET", 1_000)
+    monkeypatch.setattr("intentrec.components.catalog._FOLDED_ROWS", 1)
+    one, many = shop.catalog(), prepare(shop.log, tmp_path).catalog()
+    for name in ("items", "category_indices", "count_item", "count_tick", "count_events"):
+        np.testing.assert_array_equal(getattr(many, name), getattr(one, name))
