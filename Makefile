@@ -1,13 +1,11 @@
-PYTHON ?= python3
+# Any Python will do. It is looked up outside this folder, where pyenv would insist on 3.13.
+PYTHON ?= $(shell cd / && python3 -c 'import sys; print(sys.executable)')
 BIN := .venv/bin
 SOURCE := pipeline components models schemas
+INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt \
+	--config-settings editable_mode=strict
 
-# TFX 1.21 has wheels only for glibc 2.39 and up.
-STACK ?= $(shell $(PYTHON) -c 'import platform; _, v = platform.libc_ver(); \
-	print("1.21" if tuple(map(int, (v or "0").split(".")[:2])) >= (2, 39) else "1.16")')
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --config-settings editable_mode=strict
-
-.PHONY: setup demo test test-cluster test-stacks lint benchmark
+.PHONY: setup demo test test-cluster lint benchmark pins
 
 setup: .venv/linked
 
@@ -21,26 +19,26 @@ test: setup
 test-cluster: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster
 
-# Here, and then on TFX 1.21 inside an image that has glibc 2.39 or later, Python and make.
-IMAGE ?= python:3.11-trixie
-test-stacks: test
-	container=$$(buildah from $(IMAGE)) && trap 'buildah rm $$container' EXIT && \
-	git archive HEAD | buildah run $$container sh -c 'mkdir /source && tar -xC /source' && \
-	buildah run $$container make -C /source test
-
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(SOURCE)
+	$(BIN)/mypy $(SOURCE) benchmarks scripts
 
 benchmark: setup
 	$(BIN)/python -m benchmarks "$(DATA)" "$(or $(WORK),build/benchmarks)"
 
-# uv, since pip holds TFX 1.16 to Python 3.10. Bytecode cuts TFX's import from 28 s to 9 s.
-.venv/installed: setup.py constraints/tfx-$(STACK).txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet uv
-	$(INSTALL) --compile-bytecode --constraint constraints/tfx-$(STACK).txt --editable '.[dev]'
+# Pins every library at the latest release that TFX allows.
+pins: .venv/bin/uv
+	$(BIN)/uv pip compile setup.py --quiet --python .venv --all-extras --upgrade --no-header \
+		--no-annotate --python-platform x86_64-manylinux_2_39 --output-file constraints.txt
+
+.venv/bin/uv: .python-version scripts/make_venv.py
+	"$(PYTHON)" scripts/make_venv.py .venv
+	touch $@
+
+# Bytecode cuts TFX's import from 28 s to 9 s.
+.venv/installed: .venv/bin/uv setup.py constraints.txt
+	$(INSTALL) --compile-bytecode --editable '.[dev]'
 	touch $@
 
 # A strict editable install links file by file, so a new file needs another.

@@ -11,26 +11,25 @@ PACKAGES = [
 
 setup(
     name="intentrec",
-    version="0.1.0",
+    version="0.2.0",
     description="A TFX pipeline from interaction logs to a recommender for TF Serving",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.10",
+    python_requires=">=3.13,<3.14",
     packages=PACKAGES,
     package_dir={f"intentrec.{folder}": folder for folder in FOLDERS},
     package_data={f"intentrec.{folder}": ["py.typed"] for folder in FOLDERS}
     | {"intentrec.components.report": ["*.html"]},
     install_requires=[
         "apache-beam",
-        "dill",  # TFX 1.16 needs it and does not declare it.
         "filelock>=3.15",
         "jinja2",
         "joblib",
         "matplotlib>=3.7",
         "numpy",
-        "pandas",
+        "pandas>=2",
         "psutil",
-        "pyarrow",
+        "pyarrow>=18",
         "pydantic>=2",
         "pyyaml",
         "rich",
@@ -41,8 +40,7 @@ setup(
         "tensorflow-recommenders>=0.7.7",
         "tensorflow-serving-api",
         "tf-keras",
-        "tfx>=1.16,<1.22",
-        "typing-extensions",
+        "tfx>=1.21,<1.22",
         "tzdata",
     ],
     extras_require={
@@ -50,6 +48,7 @@ setup(
         "dev": [
             "apache-beam[dask]",
             "hypothesis",
+            "import-linter",
             "kfp",
             "kfp-kubernetes",
             "kubernetes-validate",

@@ -43,7 +43,7 @@ ABLATIONS = (
 )
 MEMORY_MODELS = ("model.encoder=memory", "model.kind=ka_memnn")
 
-Results = Iterator[tuple[str, Any]]
+type Results = Iterator[tuple[str, Any]]
 
 
 def accuracy(data: Path, work: Path) -> Results:

@@ -15,7 +15,7 @@ HISTORY = 500
 LIST_LENGTH = 100
 _COLUMNS = ["user_id", "item_id", "timestamp", "event_type", "category", "device"]
 
-Rankings = Sequence[Sequence[str]]
+type Rankings = Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Split:
             .to_dict()
         )
         histories = [list(filter(None, reversed(items))) for items in self.cases.item_ids]
-        own = {
+        own: dict[str, list[list[str]]] = {
             "popular": [self.most_frequent()] * len(histories),
             "trending": [[]] * len(histories),
             "follows_last_item": [follows.get(next(iter(items), None), []) for items in histories],

@@ -1,6 +1,7 @@
 """A world with known click rates, logged by a policy that favours its poor items."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ class ClickWorld:
     logging: np.ndarray  # β, [items]
 
     @classmethod
-    def draw(cls, items: int, seed: int) -> "ClickWorld":
+    def draw(cls, items: int, seed: int) -> Self:
         random = np.random.default_rng(seed)
         own = 0.01 + random.beta(1.2, 8, items) * 0.6
         rates = own * random.uniform(0.7, 1.3, (len(DEVICES), items))

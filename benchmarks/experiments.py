@@ -63,7 +63,7 @@ def probe(work: Path) -> dict[str, float]:
 
     root = work / "out/_intentrec/rounds/1"
     training = training_on(root, config)
-    training.checkpoint.restore(str(next(root.glob("Trainer/model/*/checkpoint.npz"))))
+    training.checkpoint.restore(next(root.glob("Trainer/model/*/checkpoint.npz")).read_bytes())
     paths = sorted(map(str, root.glob("Behaviour/examples/*/Split-eval/*")))
     records = list(tf.data.TFRecordDataset(paths).as_numpy_iterator())
     moments = training.batches(

@@ -16,7 +16,7 @@ from intentrec.components.ingest import ingest
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.workers import Workers
 from intentrec.pipeline.beam import LOCAL_ARGS
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, DataConfig
 from intentrec.schemas.folder import Start
 
 _ROWS, _REPEATS = 1_000_000, 2
@@ -38,7 +38,7 @@ def run_formats(data: Path, work: Path) -> Iterator[tuple[str, float]]:
         shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True)
         (work / file).write_bytes(content.encode() if isinstance(content, str) else content)
-        config = Config(logs=str(work / file), data=settings)
+        config = Config(logs=str(work / file), data=DataConfig(**settings))
         yield name, min(_time(config, work / str(turn), len(log)) for turn in range(_REPEATS))
 
 

@@ -15,12 +15,12 @@ from benchmarks.cases import make_split
 from benchmarks.ingest import time_data_steps
 from benchmarks.product import run_command, training_on
 from intentrec.pipeline.simulator import simulate
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, ModelConfig
 
 MODELS = {
-    "gru": {"encoder": "gru"},
-    "ka_memnn": {"kind": "ka_memnn"},
-    "memory": {"encoder": "memory"},
+    "gru": ModelConfig(encoder="gru"),
+    "ka_memnn": ModelConfig(kind="ka_memnn"),
+    "memory": ModelConfig(encoder="memory"),
 }
 _TASKS = ("gowalla", "groceries")  # Short histories, and the longest.
 _STEPS, _ROBOT_EVENTS = 60, 100_000

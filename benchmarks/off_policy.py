@@ -91,7 +91,7 @@ def beside_obp(data: Path, work: Path) -> Iterator[tuple[str, dict[str, list[flo
         ours = Weighted(np.arange(len(log)), reward, weight, guess[item], expected)
 
         inputs = {"action": item, "position": place, "reward": reward, "pscore": propensity}
-        np.savez(work / "obd.npz", target=target, guess=guess, **inputs)
+        np.savez(work / "obd.npz", allow_pickle=False, target=target, guess=guess, **inputs)
         worker = [python, Path(__file__).with_name("obp_worker.py"), work / "obd.npz"]
         theirs = json.loads(subprocess.run(worker, stdout=subprocess.PIPE, check=True).stdout)
         for estimator, figures in zip(ESTIMATORS, theirs, strict=True):

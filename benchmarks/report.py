@@ -1,5 +1,6 @@
 """The results as Markdown tables."""
 
+from collections.abc import Callable
 from statistics import mean
 from typing import Any
 
@@ -20,8 +21,10 @@ def tables(results: dict[str, Any]) -> str:
         found += [_accuracy(results["accuracy"]), _steps(results["accuracy"])]
         if "ablation" in results:
             found.append(_ablation(results))
-    others = (("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth))
-    others += (("scale", _columns), ("formats", _formats), ("memory_accuracy", _by_setting))
+    others: list[tuple[str, Callable[[Any], Rows]]] = [
+        *(("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth)),
+        *(("scale", _columns), ("formats", _formats), ("memory_accuracy", _by_setting)),
+    ]
     for part, table in others:
         if part in results:
             found.append(table(results[part]))

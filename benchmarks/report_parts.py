@@ -8,7 +8,7 @@ from scipy import stats
 from intentrec.models.surprise import COMPARISONS
 from intentrec.schemas.comparison import NDCG
 
-Rows = Iterator[Sequence[str]]
+type Rows = Iterator[Sequence[str]]
 
 
 def _interval(values: Sequence[float], style: str) -> str:

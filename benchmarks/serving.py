@@ -89,7 +89,7 @@ def prepare(items: int, work: Path) -> dict[str, Any]:
     )
     tf.saved_model.save(brute_force, str(work / "BruteForce"), signature)
     np.savez(work / "vectors.npz", vectors=vectors, best=found["exact"] - 1)
-    np.savez(work / "inputs.npz", queries=queries, **requests)
+    np.savez(work / "inputs.npz", allow_pickle=False, queries=queries, **requests)
     return {
         **recommender.index_summary.model_dump(),
         "index recall": _recall(found["approximate"], found["exact"]),
@@ -109,7 +109,7 @@ def measure(work: Path, scann: Path) -> dict[str, Any]:
         "approximate recommend": sys.executable,
         "exact": sys.executable,
         "BruteForce": sys.executable,
-        "ScaNN": scann,
+        "ScaNN": str(scann),
     }
     return {
         name: json.loads(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-Search = Callable[[slice], Any]
+type Search = Callable[[slice], Any]
 RECALL, SECONDS, K = 0.95, 4, 100
 
 
@@ -74,7 +74,7 @@ def scann_index(work: Path, queries: np.ndarray) -> Callable[[], Search]:
 
 
 def latencies(search: Search, batch: int, requests: int) -> np.ndarray:
-    times, deadline = [], time.perf_counter() + SECONDS
+    times, deadline = list[float](), time.perf_counter() + SECONDS
     while time.perf_counter() < deadline and len(times) < 4 * requests:
         start, started = len(times) * batch % requests, time.perf_counter()
         search(slice(start, start + batch))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,7 @@ class Scored:
     gains: pd.DataFrame  # The same rows, and a column for each ranker.
 
     @classmethod
-    def of(cls, cases: pa.Table, rankings: dict[str, metrics.Rankings]) -> "Scored":
+    def of(cls, cases: pa.Table, rankings: dict[str, metrics.Rankings]) -> Self:
         items = cases["chosen"].to_pylist()
         gains = {
             name: metrics.discounted_gain(metrics.ranks(lists, items))
@@ -66,8 +67,8 @@ class Scored:
         reward = self.chosen.reward.to_numpy()
         return Ratio.of(reward * self.gains[ranker], reward, pd.factorize(self.chosen.user)[0])
 
-    def where(self, keep: pd.Series | np.ndarray) -> "Scored":
-        return Scored(self.chosen[keep], self.gains[keep])
+    def where(self, keep: pd.Series | np.ndarray) -> Self:
+        return type(self)(self.chosen[keep], self.gains[keep])
 
     def against(self, rival: str) -> Difference:
         own, other = self.ratio(MODEL), self.ratio(rival)

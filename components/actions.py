@@ -4,6 +4,7 @@ Every function takes arrays with one value per event, sorted by user and then by
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.signal import lfilter
@@ -21,7 +22,7 @@ class Actions:
     propensity: np.ndarray
 
     @classmethod
-    def of(cls, bucket: Bucket, stop: int, settings: BehaviourConfig) -> "Actions":
+    def of(cls, bucket: Bucket, stop: int, settings: BehaviourConfig) -> Self:
         user, time, window = bucket.user, bucket.time, settings.outcome_minutes * MINUTE_MS
         is_action, reward = join_outcomes(
             user, time, bucket.item, bucket.is_impression, bucket.reward, window

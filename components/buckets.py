@@ -56,7 +56,7 @@ class BucketWriter:
         by_type_of_row = np.array(by_type, np.float32)[bucket.codes("event_type")]
         reward = np.where(np.isnan(bucket.reward), by_type_of_row, bucket.reward)
         user_hash = hash_text(bucket.names("user_id"))[bucket.user]
-        table = table.drop(["reward"])
+        table = table.drop_columns("reward")
         for name, values in (("reward", reward), ("user_hash", user_hash), ("standing", standing)):
             table = table.append_column(name, [values])
         files.write_table(bucket_path(self.folder, number), table)
@@ -92,7 +92,7 @@ class BucketWriter:
         for path in paths:
             if sum(map(len, pieces)) > 3 * ROWS_PER_BUCKET:
                 pieces = [_decode(_newest_per_user(pa.concat_tables(pieces)), pieces[0].schema)]
-            piece = files.read_table(path).drop(["event_id"])
+            piece = files.read_table(path).drop_columns("event_id")
             for start, end in self.exclude:
                 time = piece["timestamp"].to_numpy()
                 is_inside = (time >= to_millis(start)) & (time < to_millis(end))

@@ -187,7 +187,10 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
     def parts(name: str) -> Iterable[pa.Table]:
         return (files.read_table(_part(folder, name, n)) for n in range(summary.buckets))
 
-    table, newest = Items.load(events), _fold((p.drop(["code"]) for p in parts("items")), _newest)
+    table, newest = (
+        Items.load(events),
+        _fold((p.drop_columns("code") for p in parts("items")), _newest),
+    )
     # Items that are not current have aged out.
     newest = _with_listed(newest.filter(newest["is_current"]).to_pandas(), table)
     items, visits = pd.Index(newest.item), list[dict[str, np.ndarray]]()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ def hash_rows(columns: Iterable[pa.ChunkedArray], seed: np.ndarray | int = 0) ->
 
 def encode(column: pa.ChunkedArray) -> pa.DictionaryArray:
     """Dictionary-encodes text, so that the codes sort as the text does."""
-    encoded = pa.concat_arrays([pa.array([], column.type), *column.chunks]).dictionary_encode()
+    encoded = column.combine_chunks().dictionary_encode()
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     ranks = np.empty(len(order), np.int32)
     ranks[order] = np.arange(len(order))
@@ -68,11 +69,11 @@ class Bucket:
     table: pa.Table
 
     @classmethod
-    def read(cls, folder: str, bucket: int) -> "Bucket":
+    def read(cls, folder: str, bucket: int) -> Self:
         return cls(files.read_table(bucket_path(folder, bucket)))
 
-    def where(self, keep: np.ndarray) -> "Bucket":
-        return Bucket(self.table.filter(keep))
+    def where(self, keep: np.ndarray) -> Self:
+        return type(self)(self.table.filter(keep))
 
     def __len__(self) -> int:
         return len(self.table)

@@ -7,15 +7,13 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import pyarrow as pa
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from pydantic import BaseModel
-
-Record = TypeVar("Record", bound=BaseModel)
 
 FileSystems.set_options(PipelineOptions([]))  # Some of them open nothing until they have options.
 join = FileSystems.join
@@ -178,11 +176,11 @@ def write_table(path: str, table: pa.Table) -> None:
         out.write_table(table)
 
 
-def read_record(folder: str, kind: type[Record]) -> Record:
+def read_record[Record: BaseModel](folder: str, kind: type[Record]) -> Record:
     return kind.model_validate_json(read_bytes(record_path(folder, kind)))
 
 
-def find_record(folder: str, kind: type[Record]) -> Record | None:
+def find_record[Record: BaseModel](folder: str, kind: type[Record]) -> Record | None:
     text = find_text(record_path(folder, kind))
     return None if text is None else kind.model_validate_json(text)
 

@@ -1,6 +1,7 @@
 """Which events each of a round's two Trainers learns, and with what returns."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ class Lesson:
     @classmethod
     def of(
         cls, plan: SplitPlan, period: Period, catalog: Catalog, topics: pa.Table, config: Config
-    ) -> "Lesson":
+    ) -> Self:
         replay = Replay.plan(plan, period, catalog) if plan.warm else None
         layout = Layout(catalog.event_types, list(catalog.contexts), topics, config.behaviour)
         corrects = config.model.settled(catalog.has_logging_policy).corrects

@@ -1,6 +1,7 @@
 """Which older events a warm round learns again, so that the model does not forget them."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +23,7 @@ class Replay:
     salt: int
 
     @classmethod
-    def plan(cls, plan: SplitPlan, period: Period, catalog: Catalog) -> "Replay":
+    def plan(cls, plan: SplitPlan, period: Period, catalog: Catalog) -> Self:
         """In proportion to the new events, however long the log, and from the ticks that matter."""
         recency = recency_weights(catalog)
         wanted = max(REPLAY_RATIO * plan.new_rewarded, _LEAST_REWARDED)

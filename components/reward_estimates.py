@@ -1,7 +1,7 @@
 """What each ranker would have earned on held-out requests, estimated from the logged actions."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ class Estimated:
     @classmethod
     def of(
         cls, cases: pa.Table, rankings: dict[str, Rankings], model: Export, catalog: Catalog
-    ) -> "Estimated":
+    ) -> Self:
         actions = actions_of(cases)
         request, predict = actions.request.to_numpy(), _ReturnModel(catalog, actions)
         actions = actions.assign(predicted=predict(actions.item.to_numpy()), usual=predict.mean)
@@ -61,8 +61,8 @@ class Estimated:
         actions["propensity"] = np.exp(reply["log_behaviour"][place].astype(float)).clip(1e-12)
         return cls(actions, chances, expected, "estimated")
 
-    def where(self, keep: pd.Series) -> "Estimated":
-        return Estimated(
+    def where(self, keep: pd.Series) -> Self:
+        return type(self)(
             self.actions[keep], self.chances[keep], self.expected[keep], self.propensities
         )
 

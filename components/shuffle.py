@@ -13,7 +13,7 @@ from intentrec.components.workers import Workers
 ROWS_PER_BUCKET = 400_000
 _MOST_WAYS = 128  # In one pass. Or the number of files would grow as the square of the rows.
 
-Part = tuple[str, int]  # A table's path and its number of rows.
+type Part = tuple[str, int]  # A table's path and its number of rows.
 
 
 def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> list[list[str]]:
@@ -56,7 +56,7 @@ def _scatter(
     """Splits rows whose hashes agree modulo `step`."""
     number, (_, paths) = group
     table = pa.concat_tables(map(files.read_table, paths)).combine_chunks()
-    keys = pa.concat_arrays([pa.array([], pa.string()), *table[key].chunks]).dictionary_encode()
+    keys = table[key].combine_chunks().dictionary_encode()
     bucket = (hash_text(keys.dictionary) // step % ways).astype(np.uint16)[keys.indices.to_numpy()]
     # Rows with no key belong anywhere, and must not all pile up in one place.
     is_blank = keys.indices.to_numpy() == keys.dictionary.index("").as_py()

@@ -99,10 +99,12 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
         is_new = np.isin(bucket.standing, (Standing.NEW, Standing.REVISED)) & is_due
         tail.add(bucket.user_hash[is_tail(bucket)])
         reward += bucket.reward[is_due & ~is_tail(bucket)].sum()
-        waiting += (~is_due).sum()
-        new, new_rewarded = new + is_new.sum(), new_rewarded + (is_new & is_rewarded).sum()
+        waiting += int((~is_due).sum())
+        new += int(is_new.sum())
+        new_rewarded += int((is_new & is_rewarded).sum())
         is_old = is_due & ~is_new
-        old, old_rewarded = old + is_old.sum(), old_rewarded + (is_old & is_rewarded).sum()
+        old += int(is_old.sum())
+        old_rewarded += int((is_old & is_rewarded).sum())
     if not reward:
         raise InputError("no event before the cutoff earns a reward, so there is nothing to learn")
 

@@ -4,7 +4,7 @@ An *entry* is one item in one category of one request, and a *slot* is one such 
 a batch's entries, and P the most categories that one history has.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
@@ -49,7 +49,7 @@ class Entries(NamedTuple):
     banks: Banks
 
     @classmethod
-    def of(cls, banks: Banks, shelves: Shelves) -> "Entries":
+    def of(cls, banks: Banks, shelves: Shelves) -> Self:
         rows, length = tf.shape(banks.item)[0], tf.shape(banks.item)[1]
         event, category = shelves.pairs(tf.reshape(banks.item, [-1]))
         # Each history numbers its own categories, so slots cost nothing for the others.

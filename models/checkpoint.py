@@ -53,7 +53,8 @@ class Checkpoint:
     def saved(self) -> bytes:
         names = json.dumps({name: table.names for name, table in self._tables.items()})
         buffer = io.BytesIO()
-        np.savez(buffer, names=np.frombuffer(names.encode(), np.uint8), **self.values())
+        arrays = {"names": np.frombuffer(names.encode(), np.uint8), **self.values()}
+        np.savez(buffer, allow_pickle=False, **arrays)
         return buffer.getvalue()
 
     def restore(self, content: bytes) -> None:

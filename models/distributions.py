@@ -1,7 +1,7 @@
 """The distributions over z and y. Each has N rows, and is sampled from N(0, I) noise."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
@@ -21,7 +21,7 @@ class Gaussian(NamedTuple):
     log_variance: tf.Tensor
 
     @classmethod
-    def from_outputs(cls, outputs: tf.Tensor) -> "Gaussian":
+    def from_outputs(cls, outputs: tf.Tensor) -> Self:
         mean, log_variance = tf.split(outputs, 2, -1)
         return cls(mean, soft_clip(log_variance, *LOG_VARIANCE_RANGE))
 
@@ -52,7 +52,7 @@ class Categorical(NamedTuple):
     log_probabilities: tf.Tensor
 
     @classmethod
-    def from_outputs(cls, outputs: tf.Tensor) -> "Categorical":
+    def from_outputs(cls, outputs: tf.Tensor) -> Self:
         return cls(tf.nn.log_softmax(outputs))
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
@@ -80,4 +80,4 @@ class Categorical(NamedTuple):
         return {"probabilities": tf.exp(self.log_probabilities)}
 
 
-Latent = Gaussian | Categorical
+type Latent = Gaussian | Categorical

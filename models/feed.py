@@ -16,7 +16,7 @@ _FILES_PER_SHARD = 8  # With fewer, whole files would not share out evenly.
 _EVENTS_PER_REQUEST = 64  # Bounds a batch of long histories with few requests on them.
 _SIZES = (features.LENGTH, features.MOMENTS, features.NEWEST)
 
-RawBatch = tuple[np.ndarray, np.ndarray, np.ndarray]  # The arguments of a `BatchMaker`.
+type RawBatch = tuple[np.ndarray, np.ndarray, np.ndarray]  # The arguments of a `BatchMaker`.
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Equal values within a row."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
@@ -13,7 +13,7 @@ class Groups(NamedTuple):
     size: tf.Tensor
 
     @classmethod
-    def of(cls, values: tf.Tensor) -> "Groups":
+    def of(cls, values: tf.Tensor) -> Self:
         """`values` [B, M] are strings, or indices from 0."""
         shape = tf.shape(values)
         if values.dtype == tf.string:

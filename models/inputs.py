@@ -77,7 +77,7 @@ class Reader:
         self._item_count = len(catalog.items)
         self.has_types = catalog.event_types != [""]
         rewards = np.array([0, *catalog.type_rewards], np.float32)
-        self._type_reward = tf.constant(rewards / max(rewards.max(), 1e-30))
+        self._type_reward = tf.constant(rewards / rewards.max(initial=1e-30))
         self._is_visit = tf.constant([True, *(not is_impression(t) for t in catalog.event_types)])
         self.ticks = tf.constant(catalog.ticks, tf.int64)
         self._neighbours = Neighbours(catalog, newest_only=serving)

@@ -1,6 +1,7 @@
 """Means with 95% intervals. One user's actions are not independent, so these count users."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import stats
@@ -21,15 +22,15 @@ class Ratio:
     influence: np.ndarray  # By user: how far each moves the value.
 
     @classmethod
-    def of(cls, numerator: np.ndarray, denominator: np.ndarray, user: np.ndarray) -> "Ratio":
+    def of(cls, numerator: np.ndarray, denominator: np.ndarray, user: np.ndarray) -> Self:
         """`user` numbers the users from 0, with no gaps."""
         above, below = np.bincount(user, numerator), np.bincount(user, denominator)
         with np.errstate(invalid="ignore"):  # No weight at all gives NaN, which loses every test.
             value = above.sum() / below.sum()
             return cls(float(value), (above - value * below) / below.sum())
 
-    def __sub__(self, other: "Ratio") -> "Ratio":
-        return Ratio(self.value - other.value, self.influence - other.influence)
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(self.value - other.value, self.influence - other.influence)
 
     @property
     def users(self) -> int:

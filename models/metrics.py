@@ -6,7 +6,7 @@ import numpy as np
 
 from intentrec.schemas.metrics import AT, Accuracy
 
-Rankings = Sequence[Sequence[str]]
+type Rankings = Sequence[Sequence[str]]
 
 
 def ranks(rankings: Rankings, chosen: Rankings) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Adagrad for the large embedding tables, and Adam for everything else."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import tensorflow as tf
 import tf_keras as keras
@@ -11,8 +10,8 @@ from intentrec.models.ranker import Ranker
 from intentrec.models.tables import Table
 from intentrec.schemas.config import TrainingConfig
 
-Optimizer: TypeAlias = keras.optimizers.legacy.Optimizer
-Gradient = tuple[tf.Tensor, tf.Variable]
+type Optimizer = keras.optimizers.legacy.Optimizer
+type Gradient = tuple[tf.Tensor, tf.Variable]
 
 # About ten sightings' worth of squared gradient, so that one sighting does not move an item far.
 _FIRST_ACCUMULATOR = 1e-5

@@ -93,7 +93,7 @@ class Reinforce(tfrs.Model):
             latent = IntentLosses(tf.zeros([]), 0 * batch.y_known, tf.zeros([]))
         else:
             latent = intent.losses_of(batch.moments, prior)
-        return Losses(recommendation, logged.loss, *latent, penalty)
+        return Losses(recommendation, logged.loss, latent.elbo, latent.kl, latent.total, penalty)
 
     def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision, tf.Tensor]:
         """log π(a|s) of each action, or what the pairwise loss has in its place, and a penalty."""

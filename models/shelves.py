@@ -1,6 +1,7 @@
 """The categories by which the memory banks group items, and pairwise negatives are drawn."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -35,7 +36,7 @@ class Shelves:
         self.of_item = Lists(self.matrix)
 
     @classmethod
-    def of(cls, catalog: Catalog, settings: TopicsConfig) -> "Shelves":
+    def of(cls, catalog: Catalog, settings: TopicsConfig) -> Self:
         """The log's categories or, if it has none, its topics."""
         size = len(catalog.items) + 1
         if catalog.categories:
@@ -47,9 +48,9 @@ class Shelves:
         leaders = item[order[np.unique(topic[order], return_index=True)[1]]]
         return cls([f"like {catalog.items[i - 1]}" for i in leaders], item, topic + 1, size)
 
-    def merged(self) -> "Shelves":
+    def merged(self) -> Self:
         """Every item in one category."""
-        return Shelves([], np.zeros(0, int), np.zeros(0, int), self.matrix.shape[0])
+        return type(self)([], np.zeros(0, int), np.zeros(0, int), self.matrix.shape[0])
 
     def pairs(self, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """For each category of each of `items` [R]: the item's place, and the category."""

@@ -1,6 +1,7 @@
 """Weights whose rows have names, so that they can follow those names into a later vocabulary."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -46,7 +47,7 @@ class Table(keras.layers.Layer):
         self.rows = self.add_weight("rows", (len(names), width), initializer=initializer)
 
     @classmethod
-    def embedding(cls, vocabulary: Sequence[str], width: int, sparse: bool = False) -> "Table":
+    def embedding(cls, vocabulary: Sequence[str], width: int, sparse: bool = False) -> Self:
         """Has a first row for the unknown."""
         return cls(["unknown", *(f"={name}" for name in vocabulary)], width, 0.03, sparse)
 

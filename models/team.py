@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +15,7 @@ class Team:
     index: int = 0  # Of this worker.
 
     @classmethod
-    def of_workers(cls, addresses: Sequence[str], index: int) -> "Team":
+    def of_workers(cls, addresses: Sequence[str], index: int) -> Self:
         """Waits for the others. It must be the first thing that a process asks of TensorFlow."""
         cluster = tf.train.ClusterSpec({"worker": list(addresses)})
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(

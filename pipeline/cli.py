@@ -10,6 +10,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from intentrec.schemas.errors import Busy, InputError
@@ -49,6 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 0 done or nothing new, 1 failed, 2 bad usage, config or input, "
         "3 refused or held.",
     )
+    parser.add_argument("--version", action="version", version=f"intentrec {version('intentrec')}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(
@@ -331,10 +333,10 @@ def _rollback(options: argparse.Namespace) -> int:
     folder = _folder(options)
     from intentrec.components.output.versions import rollback
 
-    version, serving = rollback(folder, options.version)
+    restored, serving = rollback(folder, options.version)
     print(
-        f"Version {version} serves"
-        + ("." if serving == version else f" again, as version {serving}.")
+        f"Version {restored} serves"
+        + ("." if serving == restored else f" again, as version {serving}.")
     )
     print("Publishing is held until `intentrec resume`.")
     return DONE

@@ -4,15 +4,15 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from intentrec.schemas.events import LATEST_MS, context_field, to_millis
 from intentrec.schemas.signatures import CARD_FILE, ExportCard
 
-Instance = dict[str, Any]  # One row of a request.
-Time = datetime | int
+type Instance = dict[str, Any]  # One row of a request.
+type Time = datetime | int
 _EARLIEST_MS = 10**11  # 1973. A smaller number is most likely in seconds.
 
 
@@ -25,7 +25,7 @@ class Client:
     category_width: int = 8
 
     @classmethod
-    def for_export(cls, version: str | os.PathLike[str], **widths: int) -> "Client":
+    def for_export(cls, version: str | os.PathLike[str], **widths: int) -> Self:
         """`version` is a folder such as DIR/serving/1."""
         card = Path(version, "assets.extra", CARD_FILE).read_bytes()
         return cls(ExportCard.model_validate_json(card), **widths)
@@ -113,7 +113,7 @@ def _text(value: object) -> str:
 
 def _millis(when: Time) -> int:
     if isinstance(when, datetime):
-        return to_millis(when.replace(tzinfo=when.tzinfo or timezone.utc))
+        return to_millis(when.replace(tzinfo=when.tzinfo or UTC))
     if not _EARLIEST_MS <= when <= LATEST_MS:
         raise ValueError(f"a time must be a datetime, or ms since the epoch, not {when}")
     return int(when)

@@ -18,7 +18,7 @@ from intentrec.schemas.comparison import Comparison, PerUser
 from intentrec.schemas.config import Config
 
 EXPLORED_PLACES = 2
-OnStep = Callable[[str], None]
+type OnStep = Callable[[str], None]
 
 
 def run_simulation(

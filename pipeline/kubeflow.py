@@ -12,7 +12,7 @@ import yaml
 from intentrec.schemas.config import Config, Resources
 from intentrec.schemas.errors import InputError
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 _RUN_ID = "{{$.pipeline_job_uuid}}"  # Also keeps a forced cache from ever matching.
 _TYPES = {"logs": "STRING", "out": "STRING", "cold": "BOOLEAN", "run": "STRING"}
 

@@ -18,7 +18,7 @@ _AFTER_NO_CLICK, _AFTER_CLICK, _AFTER_BAIT = 0.85, 0.95, 0.2
 
 # Takes requests (user_id, timestamp, device) and the log so far. Returns each one's SLATE item ids
 # and their propensities.
-Policy = Callable[[pd.DataFrame, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
+type Policy = Callable[[pd.DataFrame, pd.DataFrame], tuple[np.ndarray, np.ndarray]]
 
 
 class World:

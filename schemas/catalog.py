@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, fields
-from typing import IO
+from typing import IO, Self
 
 import numpy as np
 
@@ -67,9 +67,9 @@ class Catalog:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
         names = json.dumps({name: value for name, value in values.items() if name not in arrays})
-        np.savez(file, names=np.frombuffer(names.encode(), np.uint8), **arrays)
+        np.savez(file, allow_pickle=False, names=np.frombuffer(names.encode(), np.uint8), **arrays)
 
     @classmethod
-    def load(cls, file: IO[bytes]) -> "Catalog":
+    def load(cls, file: IO[bytes]) -> Self:
         arrays = dict(np.load(file))
         return cls(**json.loads(arrays.pop("names").tobytes()), **arrays)

@@ -7,9 +7,9 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import yaml
@@ -39,11 +39,11 @@ from intentrec.schemas.events import (
 
 LOCAL_RUNNER = "FnApiRunner"  # Beam's default would download a binary.
 
-Share = Annotated[float, Field(ge=0, lt=1)]
-Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
-TimeUnit = Literal["s", "ms", "us", "ns"]
-Time = Annotated[
-    datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or timezone.utc))
+type Share = Annotated[float, Field(ge=0, lt=1)]
+type Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
+type TimeUnit = Literal["s", "ms", "us", "ns"]
+type Time = Annotated[
+    datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))
 ]
 
 
@@ -121,7 +121,7 @@ class ModelConfig(Section):
     embedding_l2: NonNegativeFloat = 0.001
     weight_l2: NonNegativeFloat = 0  # Under Adam, even a little flattens the attention.
 
-    def settled(self, has_logging_policy: bool) -> "ModelConfig":
+    def settled(self, has_logging_policy: bool) -> Self:
         """With `auto` resolved, and without the parts that this kind of model lacks."""
         if self.kind == "ka_memnn":
             without = sorted({*self.without, "neighbours"})
@@ -142,7 +142,7 @@ class ModelConfig(Section):
         return self.kind == "ka_memnn" or self.encoder == "memory"
 
     @model_validator(mode="after")
-    def _check_kind(self) -> "ModelConfig":
+    def _check_kind(self) -> Self:
         if self.kind == "ka_memnn" and self.corrects:
             raise ValueError("model.correction needs model.kind=intent")
         if self.kind != "ka_memnn" and self.loss == "pairwise":
@@ -245,7 +245,7 @@ class Config(Section):
         names = (*REQUIRED_COLUMNS, *OPTIONAL_COLUMNS, *self.context)
         return {name: self.columns.get(name, name) for name in names}
 
-    def settled(self, has_logging_policy: bool) -> "Config":
+    def settled(self, has_logging_policy: bool) -> Self:
         return self.model_copy(update={"model": self.model.settled(has_logging_policy)})
 
     @property
@@ -261,14 +261,14 @@ class Config(Section):
         return digest_of(self.model_dump(mode="json", exclude=unrelated))
 
     @model_validator(mode="after")
-    def _check_ranges(self) -> "Config":
+    def _check_ranges(self) -> Self:
         for start, end in self.data.exclude:
             if end <= start:
                 raise ValueError(f"data.exclude: the range from {start} must end after it starts")
         return self
 
     @model_validator(mode="after")
-    def _check_column_names(self) -> "Config":
+    def _check_column_names(self) -> Self:
         for name in self.context:
             if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS:
                 raise ValueError(f"data.context: {name} has a meaning of its own")

@@ -1,7 +1,7 @@
 """The columns of a log, and the typed event table that Ingest makes of it."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 import pyarrow as pa
@@ -46,7 +46,7 @@ def context_field(name: str) -> str:
 
 
 def to_datetime(millis: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(milliseconds=millis)
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=millis)
 
 
 def to_millis(time: datetime) -> int:

@@ -1,6 +1,7 @@
 """What an output folder records about itself, its versions and their models."""
 
 from datetime import datetime
+from typing import Self
 
 from pydantic import BaseModel
 
@@ -23,7 +24,7 @@ class FolderRecord(BaseModel):
     has_logging_policy: bool = False
 
     @classmethod
-    def of(cls, config: Config, summary: LogSummary) -> "FolderRecord":
+    def of(cls, config: Config, summary: LogSummary) -> Self:
         return cls(
             context=summary.context,
             k=config.serving.k,

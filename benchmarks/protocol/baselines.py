@@ -94,7 +94,8 @@ class Baseline:
         # RecBole's FPMC reads one item, and the paper's takes the mean over the session.
         turns = range(self._session if isinstance(self._model, FPMC) else 1)
         asked = (question | {"length": question["length"] - turn} for turn in turns)
-        return sum(map(self._model.full_sort_predict, asked)).reshape(len(rows), -1).numpy()
+        scores = torch.stack(list(map(self._model.full_sort_predict, asked))).sum(0)
+        return scores.reshape(len(rows), -1).numpy()
 
     def weights(self) -> Any:
         return copy.deepcopy(self._model.state_dict())

@@ -42,12 +42,12 @@ class Ours:
         counts = np.bincount(sessions.item[sessions.visible], minlength=sessions.items)
         self._negatives = NegativeSampler(counts + 1.0)
         self._optimizer = keras.optimizers.legacy.Adam(rate)
-        self._ask(*self._question(sessions.test[:1]))
+        self._score(*self._question(sessions.test[:1]))
         self._weights = [*self._network.trainable_weights, self._items.rows]
         self._optimizer._create_all_weights(self._weights)
         self._step, self._ask = (
             tf.function(function, input_signature=[_BANKS, *[_INDICES] * count], autograph=False)
-            for function, count in ((self._step, 2), (self._ask, 1))
+            for function, count in ((self._descend, 2), (self._score, 1))
         )
 
         pairs = sessions.user.astype(np.int64) * sessions.items + sessions.item
@@ -90,11 +90,11 @@ class Ours:
         banks[is_short.astype(int), row[place], turn[place], column[which]] = True
         return Banks(*map(tf.constant, (items, asked, *banks))), tf.constant(user)
 
-    def _ask(self, banks: Banks, user: tf.Tensor) -> tf.Tensor:
+    def _score(self, banks: Banks, user: tf.Tensor) -> tf.Tensor:
         vector = self._network(banks, user, self._items(banks.item))[0]
         return tf.matmul(vector, self._items.rows, transpose_b=True)
 
-    def _step(self, banks: Banks, user: tf.Tensor, answer: tf.Tensor) -> None:
+    def _descend(self, banks: Banks, user: tf.Tensor, answer: tf.Tensor) -> None:
         with tf.GradientTape() as tape:
             vector = self._network(banks, user, self._items(banks.item), training=True)[0]
             chosen = self._items(answer)

@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,9 @@ GRID = tuple(itertools.product((0.005, 0.025), (0.0003, 0.01)))  # Adam's rate, 
 BASELINES = ("BPR", "FPMC", "FOSSIL", "HRM", "SHAN")
 PAPER, BLEND = "KA-MemNN", "softmax loss and blend"
 _WEIGHT_L2 = 0.0001
-_AS_PUBLISHED = {"loss": "pairwise", "readout": "last_hop", "dropout": 0}
+_AS_PUBLISHED: dict[str, Any] = {"loss": "pairwise", "readout": "last_hop", "dropout": 0}
 # These take the rate and the weight that were best for PAPER.
-VARIANTS = {
+VARIANTS: dict[str, dict[str, Any]] = {
     **{f"{name.upper()}-MemNN": {"ablation": name} for name in ("gc", "nc", "l", "s", "ls")},
     **{f"{name} pooling": {"pooling": name} for name in ("average", "max")},
     **{f"K = {width}": {"width": width} for width in (16, 32)},
@@ -49,14 +49,15 @@ def run_protocol(data: Path, work: Path) -> Iterator[tuple[str, dict[str, Any]]]
             results: dict[str, Any] = {}
             for model in (PAPER, BLEND, *BASELINES, *VARIANTS):
                 grid = [results[PAPER]["settings"]] if model in VARIANTS else GRID
-                tried = {point: _run(model, paths[0], *point, 0, peer) for point in grid}
+                tried = {point: _run(model, paths[0], point, 0, peer) for point in grid}
                 best = max(grid, key=lambda point: tried[point]["validation"])
-                others = [_run(model, paths[seed], *best, seed, peer) for seed in SEEDS[1:]]
+                others = [_run(model, paths[seed], best, seed, peer) for seed in SEEDS[1:]]
                 results[model] = {"settings": best, "runs": [tried[best], *others]}
                 yield name, results
 
 
-def _run(model: str, path: Path, rate: float, l2: float, seed: int, peer: Any) -> dict[str, float]:
+def _run(model: str, path: Path, point: Sequence[float], seed: int, peer: Any) -> dict[str, float]:
+    rate, l2 = point
     if model in BASELINES:
         print(json.dumps([model, str(path), rate, l2, seed]), file=peer.stdin, flush=True)
         return json.loads(peer.stdout.readline())

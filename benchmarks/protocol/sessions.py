@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ class Sessions:
     shelf_category: np.ndarray
 
     @classmethod
-    def load(cls, path: Path) -> "Sessions":
+    def load(cls, path: Path) -> Self:
         return cls(**np.load(path))
 
     @property

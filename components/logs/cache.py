@@ -17,7 +17,7 @@ from intentrec.schemas.config import READING, Config, digest_of
 _PARSER = 2  # Raise it whenever the same file would give other parts.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+type Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
 class ParsedFiles(BaseModel):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Self
 from urllib.parse import unquote
 
 from intentrec.schemas.config import Config
@@ -36,12 +37,12 @@ class Wanted:
     elsewhere: tuple[str, ...] = ()  # Columns that the file's path gives.
 
     @classmethod
-    def of_log(cls, config: Config) -> "Wanted":
+    def of_log(cls, config: Config) -> Self:
         names = {name: (column,) for name, column in config.log_columns.items()}
         return cls(dict(names), REQUIRED_COLUMNS, config.data.header)
 
     @classmethod
-    def of_items(cls, config: Config) -> "Wanted":
+    def of_items(cls, config: Config) -> Self:
         names = {name: (config.columns.get(name, name), name) for name in ITEM_COLUMNS}
         return cls(dict(names), ("item_id",))
 

@@ -119,6 +119,6 @@ def to_utc(local: np.ndarray, time_zone: str) -> np.ndarray:
     if time_zone == "UTC":
         return local
     is_real = (local > 0) & (local < LATEST_MS)
-    times = pd.DatetimeIndex((local * is_real).astype("datetime64[ms]").astype("datetime64[ns]"))
+    times = pd.DatetimeIndex((local * is_real).astype("datetime64[ms]"))
     times = times.tz_localize(time_zone, np.ones(len(local), bool), pd.Timedelta(hours=1))
-    return np.where(is_real, times.asi8 // 10**6, INVALID)
+    return np.where(is_real, times.as_unit("ms").asi8, INVALID)

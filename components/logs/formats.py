@@ -27,7 +27,7 @@ _PART, _PART_NAME = "part", r"(?:^|/)(?:part-[\w-]+(?:\.c\d+)?|\d{6,}(?:_\w+)?)$
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _UNREADABLE = (OSError, EOFError, zlib.error, UnicodeError, csv.Error, pa.ArrowException)
 
-Reader = Callable[[IO[bytes], Wanted, bool], Iterator[Chunk]]
+type Reader = Callable[[IO[bytes], Wanted, bool], Iterator[Chunk]]
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -70,7 +71,7 @@ class Items:
         files.write_table(files.join(folder, _FILE), self.table)
 
     @classmethod
-    def load(cls, folder: str) -> "Items":
+    def load(cls, folder: str) -> Self:
         return cls(files.read_table(files.join(folder, _FILE)))
 
 
@@ -136,7 +137,7 @@ def _vectors(column: pa.Array) -> pa.Array:
 
 def _one_row_each(table: pa.Table) -> pa.Table:
     """An item with several rows has the categories of all, and is unavailable if any says so."""
-    rows = table.drop(["vector"]).to_pandas()
+    rows = table.drop_columns("vector").to_pandas()
     # So that the rows' order does not choose among an item's vectors.
     rows = rows.assign(length=np.square(Items(table).vectors).sum(1))
     kept = rows.sort_values(["item_id", "length"]).drop_duplicates("item_id", keep="last")

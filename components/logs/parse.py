@@ -4,12 +4,12 @@ import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import batched
+from typing import NotRequired, TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from typing_extensions import NotRequired, TypedDict
 
 from intentrec.components import files
 from intentrec.components.event_table import hash_rows
@@ -45,9 +45,8 @@ def parse_file(task: tuple[str, str], config: Config, cache: str, others: int = 
     parse = partial(_parse_chunk, key=key, source=path, config=config, cache=cache)
     found: list[ParsedFile] = []
     with read_chunks(path, Wanted.of_log(config)) as chunks, ThreadPoolExecutor(threads) as pool:
-        numbered = enumerate(chunks)
-        while some := list(pool.map(parse, islice(numbered, threads))):
-            found += some
+        for some in batched(enumerate(chunks), threads, strict=False):
+            found += pool.map(parse, some)
     types, rejected = Counter[str](), Counter[str]()
     for chunk in found:
         types.update(chunk["rows_with_item"])

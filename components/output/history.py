@@ -1,6 +1,6 @@
 """Each round's figures. The latest are also in metrics.json."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from intentrec.components import files
 from intentrec.components.output.folder import OutputFolder
@@ -32,7 +32,7 @@ def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
         if not metrics.round:
             added = {
                 "round": max(round_numbers(folder), default=0) + 1,
-                "finished_at": datetime.now(timezone.utc),
+                "finished_at": datetime.now(UTC),
                 "serving": folder.now_serving(),
             }
             metrics = metrics.model_copy(update=added)

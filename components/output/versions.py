@@ -1,6 +1,6 @@
 """Changes what serves: publishing, rolling back, and the hold that follows a rollback."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from intentrec.components import files
 from intentrec.components.output.folder import ASSETS, GRAPH, OutputFolder
@@ -74,9 +74,7 @@ def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int
         if folder.unavailable() and folder.unavailable_in(version) is None:
             raise InputError(f"version {version} cannot leave out the unavailable items. {kept}")
         # The hold comes first: if we are killed after it, nothing new can replace what serves.
-        files.write_record(
-            folder.private(), Hold(since=datetime.now(timezone.utc), version=version)
-        )
+        files.write_record(folder.private(), Hold(since=datetime.now(UTC), version=version))
         if version == serving.version:
             return version, version
         restored = publish(folder, folder.version_path(version), models[version])

@@ -17,7 +17,7 @@ _LEARNING = {
     "Behaviour head: loss": {"behaviour_loss": "training"},
     "Intent module, in nats": {"elbo": "ELBO", "kl": "KL term"},
 }
-Panels = dict[str, dict[str, str]]  # Under each title, the label of each curve.
+type Panels = dict[str, dict[str, str]]  # Under each title, the label of each curve.
 
 
 def accuracy(evaluation: Evaluation) -> str | None:

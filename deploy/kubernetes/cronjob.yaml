@@ -18,7 +18,7 @@ spec:
           securityContext: {runAsNonRoot: true, fsGroup: 1000}
           containers:
             - name: round
-              image: intentrec:0.1.0  # Yours, built from the Dockerfile.
+              image: intentrec:0.2.0  # Yours, built from the Dockerfile.
               args: [run, /config/intentrec.yaml, --out, /data/out]
               resources:
                 limits: {cpu: "8", memory: 16Gi}

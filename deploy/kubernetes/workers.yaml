@@ -17,7 +17,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 1000}
       containers:
         - name: worker
-          image: intentrec:0.1.0  # Yours, built from the Dockerfile.
+          image: intentrec:0.2.0  # Yours, built from the Dockerfile.
           args: [worker, /data/out, $(INDEX)]
           env:
             - name: INDEX

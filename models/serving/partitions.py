@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -27,7 +28,7 @@ class Partitions:
     @classmethod
     def fit(
         cls, vectors: np.ndarray, is_live: np.ndarray, queries: np.ndarray, recall: float
-    ) -> "Partitions":
+    ) -> Self:
         """Half of the `queries` shape the partitions, and the others are held out to measure."""
         item = np.flatnonzero(is_live)
         vectors, shaping, held_out = vectors[item], queries[::2], queries[1::2]

@@ -5,8 +5,8 @@ import tensorflow as tf
 from intentrec.schemas.events import context_field
 from intentrec.schemas.signatures import MAX_K, MAX_WIDTHS
 
-Request = dict[str, tf.Tensor]
-Specs = dict[str, tf.TensorSpec]
+type Request = dict[str, tf.Tensor]
+type Specs = dict[str, tf.TensorSpec]
 
 
 def _specs(**inputs: tuple[int, tf.DType]) -> Specs:
