@@ -22,7 +22,8 @@ test-cluster: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(SOURCE) benchmarks scripts
+	$(BIN)/mypy $(SOURCE) benchmarks examples scripts
+	$(BIN)/lint-imports --no-cache
 
 benchmark: setup
 	$(BIN)/python -m benchmarks "$(DATA)" "$(or $(WORK),build/benchmarks)"

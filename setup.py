@@ -60,5 +60,5 @@ setup(
             "uv",
         ],
     },
-    entry_points={"console_scripts": ["intentrec = intentrec.pipeline.cli:main"]},
+    entry_points={"console_scripts": ["intentrec = intentrec.pipeline.cli.main:main"]},
 )

@@ -10,22 +10,23 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cases import make_split
-from benchmarks.catalogue import run_catalogue
-from benchmarks.experiments import run_closed_loop, run_intents
-from benchmarks.formats import run_formats
-from benchmarks.ingest import run_ingest
-from benchmarks.memory import run_memory_speed
-from benchmarks.off_policy import run_off_policy
-from benchmarks.peer import REQUIREMENTS, install_peer, run_peer
+from benchmarks.accuracy.cases import make_split
+from benchmarks.accuracy.retraining import run_growth, run_replay
+from benchmarks.accuracy.sasrec import REQUIREMENTS, run_peer
+from benchmarks.accuracy.tasks import TASKS
+from benchmarks.learning.experiments import run_closed_loop, run_intents
+from benchmarks.learning.off_policy import run_off_policy
+from benchmarks.peers import install_peer
 from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
 from benchmarks.protocol.run import run_protocol
 from benchmarks.report import tables
-from benchmarks.retraining import run_growth, run_replay
-from benchmarks.scale import run_scale
-from benchmarks.serving import run_serving
-from benchmarks.tasks import TASKS
+from benchmarks.speed.catalogue import run_catalogue
+from benchmarks.speed.formats import run_formats
+from benchmarks.speed.ingest import run_ingest
+from benchmarks.speed.memory import run_memory_speed
+from benchmarks.speed.scale import run_scale
+from benchmarks.speed.serving import run_serving
 
 SEEDS = (0, 1, 2)
 # The peer's loss and length for each task.

@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from benchmarks.retraining import RANKERS
+from benchmarks.accuracy.retraining import RANKERS
 
 
 def draw_speed(tasks: dict[str, Any], path: Path) -> None:

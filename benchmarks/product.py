@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.cases import LIST_LENGTH, Split
-from benchmarks.tasks import TASKS
-from intentrec.components.catalog import read_catalog
-from intentrec.components.exported import Export
-from intentrec.models.training import Training
-from intentrec.pipeline.cli import DONE, REFUSED
+from benchmarks.accuracy.cases import LIST_LENGTH, Split
+from benchmarks.accuracy.tasks import TASKS
+from intentrec.components.events.catalogs import read_catalog
+from intentrec.components.serving.exported import Export
+from intentrec.models.training.loop import Training
+from intentrec.pipeline.cli.shared import DONE, REFUSED
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.split import TICKS

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from statistics import mean
 from typing import Any
 
+from benchmarks.accuracy.retraining import RANKERS
 from benchmarks.report_parts import (
     Rows,
     closed_loop_tables,
@@ -12,7 +13,6 @@ from benchmarks.report_parts import (
     protocol_table,
     serving_tables,
 )
-from benchmarks.retraining import RANKERS
 
 
 def tables(results: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import stats
 
-from intentrec.models.surprise import COMPARISONS
+from intentrec.models.metrics.surprise import COMPARISONS
 from intentrec.schemas.comparison import NDCG
 
 type Rows = Iterator[Sequence[str]]

@@ -7,20 +7,25 @@ from tfx.types.standard_artifacts import (
     ExampleStatistics,
     Model,
     ModelBlessing,
-    TransformGraph,
 )
 from tfx.utils.path_utils import serving_model_dir
 
-from intentrec.components import files
-from intentrec.components.artifacts import Cases, Events, Plan
-from intentrec.components.cases import read_cases
-from intentrec.components.catalog import read_catalog
-from intentrec.components.decision import Evidence, decide
-from intentrec.components.drift import describe_drift, describe_new_types, read_anomalies
-from intentrec.components.evaluator import score
+from intentrec.components.evaluation.decision import Evidence, decide
+from intentrec.components.evaluation.drift import (
+    describe_drift,
+    describe_new_types,
+    read_anomalies,
+    statistics_path,
+)
+from intentrec.components.evaluation.scoring import score
+from intentrec.components.events.catalogs import read_catalog
+from intentrec.components.examples.cases import read_cases
+from intentrec.components.runtime import files
+from intentrec.components.runtime.artifacts import Cases, Events, ItemCatalog, Plan
+from intentrec.models.losses.objectives import objective_of
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import LogSummary
-from intentrec.schemas.folder import Start
+from intentrec.schemas.folder import Candidate, Start
 from intentrec.schemas.split import SplitPlan
 
 
@@ -32,7 +37,7 @@ def Gate(
     plan: InputArtifact[Plan],
     model: InputArtifact[Model],
     cases: InputArtifact[Cases],
-    catalog: InputArtifact[TransformGraph],
+    catalog: InputArtifact[ItemCatalog],
     anomalies: InputArtifact[ExampleAnomalies],
     drift: InputArtifact[ExampleAnomalies],
     statistics: InputArtifact[ExampleStatistics],
@@ -44,9 +49,10 @@ def Gate(
         files.read_record(events.uri, LogSummary),
     )
     split, settings = files.read_record(plan.uri, SplitPlan), Config.model_validate_json(config)
+    objective = objective_of(settings.model, summary.has_logging_policy)
     faults = read_anomalies(anomalies.uri, "Split-train").anomaly_info
     evidence = Evidence(
-        is_corrected=settings.settled(summary.has_logging_policy).model.corrects,
+        by_return=objective.judged_by == "return",
         findings=score(
             serving_model_dir(model.uri),
             read_cases(cases.uri),
@@ -63,4 +69,13 @@ def Gate(
         evidence.drift += describe_new_types(summary.rewards, start.incumbent.rewards)
     result = decide(evidence, settings.gate)
     files.write_record(blessing.uri, result)
+    candidate = Candidate(
+        model=model.uri,
+        events=events.uri,
+        cases=cases.uri,
+        statistics=statistics_path(statistics.uri),
+        start=start,
+        plan=split,
+    )
+    files.write_record(blessing.uri, candidate)
     blessing.set_int_custom_property("blessed", int(result.passed))  # What stock TFX reads.

@@ -7,10 +7,10 @@ from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import ExampleStatistics, Model
 
-from intentrec.components import files
-from intentrec.components.drift import EVENTS_SPLIT, statistics_path
+from intentrec.components.evaluation.drift import EVENTS_SPLIT, statistics_path
 from intentrec.components.output.folder import STATISTICS, OutputFolder
-from intentrec.components.start import choose_start
+from intentrec.components.output.start import choose_start
+from intentrec.components.runtime import files
 from intentrec.schemas.config import Config
 
 
@@ -31,5 +31,4 @@ def Incumbent(
         files.copy_file(files.join(start.state, STATISTICS), statistics_path(statistics.uri))
     else:  # The graph is the same for a first round, so it needs a baseline too.
         empty = statistics_pb2.DatasetFeatureStatisticsList(datasets=[{}])
-        with files.create_file(statistics_path(statistics.uri)) as file:
-            file.write(empty.SerializeToString())
+        files.write_bytes(statistics_path(statistics.uri), empty.SerializeToString())

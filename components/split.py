@@ -1,36 +1,17 @@
 """Split: chooses the log's end, the cutoff before it, and the users to hold out."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-
-import numpy as np
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model
 
-from intentrec.components import files
-from intentrec.components.artifacts import Events, Plan
-from intentrec.components.event_table import Bucket, run_starts
-from intentrec.components.log_end import find_end, find_start
+from intentrec.components.events.splitting import split
 from intentrec.components.output.folder import OutputFolder
-from intentrec.components.verdicts import describe_data, record_unchanged
+from intentrec.components.output.verdicts import describe_data, record_unchanged
+from intentrec.components.runtime import files
+from intentrec.components.runtime.artifacts import Events, Plan
 from intentrec.schemas.config import Config
-from intentrec.schemas.errors import InputError, Unchanged
-from intentrec.schemas.events import LogSummary, Standing, to_millis
+from intentrec.schemas.errors import Unchanged
 from intentrec.schemas.folder import Start
-from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample, in_tail
-
-MIN_EVENTS = 20
-GATE_USERS = 2_000
-TEST_USERS = 3_000
-VALIDATION_EVENTS = (4_000, 30_000)  # A fiftieth of the log, within these bounds.
-# A tenth of an hour's events is often too little to judge by. So a warm round tests on up to half
-# of them until it has this many, and withholds up to half of their users until it has this many.
-WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
-_CORRECTED_VALIDATION_EVENTS = 60_000
-_LEAST_TIMELY = 100
-_SAMPLED_TIMES = 2_000_000
 
 
 @component
@@ -52,166 +33,3 @@ def Split(
         and start.incumbent.items == data.items
     ):
         raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)
-
-
-@dataclass(frozen=True)
-class _Table:
-    folder: str
-    summary: LogSummary
-
-    def buckets(self) -> Iterator[Bucket]:
-        return (Bucket.read(self.folder, bucket) for bucket in range(self.summary.buckets))
-
-    def times(self, stride: int, keep: Callable[[Bucket], np.ndarray]) -> np.ndarray:
-        """Every `stride`-th time in order, with the last among them."""
-        kept = (np.sort(bucket.time[keep(bucket)])[::-stride] for bucket in self.buckets())
-        return np.sort(np.concatenate(list(kept)))
-
-
-def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
-    table = _Table(events, files.read_record(events, LogSummary))
-    settings, stride = config.split, _stride(table.summary.rows_kept)
-    times = table.times(stride, lambda bucket: bucket.time > 0)
-    if len(times) < MIN_EVENTS or times[0] == times[-1]:
-        raise InputError(
-            f"the log is too small to split in time: it has {table.summary.rows_kept:,} events at "
-            f"{len(np.unique(times)):,} times. It needs {MIN_EVENTS} events and 2 times at least."
-        )
-    times = times[times <= find_end(times)]
-    learned, end = math.ceil(settings.newest_events / stride), int(times[-1])
-    tested = Standing.NEW if warm else None
-    if settings.cutoff is not None:
-        cutoff = _check_cutoff(to_millis(settings.cutoff), times)
-    elif warm:
-        cutoff, tested = _warm_tail(table, end, settings.test_share)
-    else:
-        newest = times[times >= find_start(times)][-learned:]
-        cutoff = _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
-
-    def is_tail(bucket: Bucket) -> np.ndarray:
-        return in_tail(bucket.time, bucket.standing, cutoff, end + 1, tested)
-
-    earlier = table.times(stride, lambda bucket: (bucket.time <= end) & ~is_tail(bucket))[-learned:]
-    tail, reward = _LowestHashes(TEST_USERS), 0.0
-    waiting = new = new_rewarded = old = old_rewarded = 0
-    for bucket in table.buckets():
-        is_due, is_rewarded = bucket.time <= end, bucket.reward > 0
-        is_new = np.isin(bucket.standing, (Standing.NEW, Standing.REVISED)) & is_due
-        tail.add(bucket.user_hash[is_tail(bucket)])
-        reward += bucket.reward[is_due & ~is_tail(bucket)].sum()
-        waiting += int((~is_due).sum())
-        new += int(is_new.sum())
-        new_rewarded += int((is_new & is_rewarded).sum())
-        is_old = is_due & ~is_new
-        old += int(is_old.sum())
-        old_rewarded += int((is_old & is_rewarded).sum())
-    if not reward:
-        raise InputError("no event before the cutoff earns a reward, so there is nothing to learn")
-
-    # A corrected policy stops on an estimate to which few of the events add anything.
-    corrects = config.settled(table.summary.has_logging_policy).model.corrects
-    bounds = (_CORRECTED_VALIDATION_EVENTS,) * 2 if corrects else VALIDATION_EVENTS
-    withheld = max(tail.count // 5, min(tail.count // 2, WARM_GATE_USERS) if warm else 0)
-    if tested == Standing.WITHHELD:
-        withheld = tail.count
-    return SplitPlan(
-        cutoff=cutoff,
-        tested=tested,
-        before_cutoff=_period(earlier, stride, max(cutoff, earlier[-1] + 1), has_tail=False),
-        before_end=_period(times[-learned:], stride, end + 1, has_tail=True),
-        # A warm round makes a set number of passes, so it needs no slice to stop on.
-        validation=tail.sample(0, cutoff)
-        if warm
-        else _validation(table, earlier, stride, cutoff, bounds),
-        test=tail.sample(tail.count, cutoff),
-        gate=tail.sample(min(withheld, GATE_USERS), cutoff),
-        rows_waiting=waiting,
-        new_events=new,
-        new_rewarded=new_rewarded,
-        old_rewarded_share=old_rewarded / max(old, 1),
-    )
-
-
-def _stride(events: int) -> int:
-    return max(math.ceil(events / _SAMPLED_TIMES), 1)
-
-
-def _share_start(times: np.ndarray, share: float) -> int:
-    """Where the newest `share` of the events starts: after the first time, if there is another."""
-    second = min(np.searchsorted(times, times[0], "right"), len(times) - 1)
-    return int(times[max(min(int(len(times) * (1 - share)), len(times) - 1), second)])
-
-
-def _check_cutoff(cutoff: int, times: np.ndarray) -> int:
-    if not times[0] < cutoff <= times[-1]:
-        start, end = times[[0, -1]].astype("datetime64[ms]")
-        raise InputError(f"split.cutoff must lie inside the log, which runs from {start} to {end}")
-    return cutoff
-
-
-def _warm_tail(table: _Table, end: int, share: float) -> tuple[int, Standing]:
-    """The cutoff, and which of the events after it to test on.
-
-    An export ranks for the present, so events from long ago are no test of it. A round that has
-    little else is tested on the sample that the last Gate withheld.
-    """
-
-    def times(stride: int, *standings: Standing) -> np.ndarray:
-        return table.times(stride, lambda b: np.isin(b.standing, standings) & (b.time <= end))
-
-    stride, old_stride = _stride(table.summary.rows_new), _stride(table.summary.rows_kept)
-    new, old = times(stride, Standing.NEW), times(old_stride, Standing.LEARNED, Standing.REVISED)
-    size = max(share * len(new) * stride, WARM_TAIL_EVENTS)
-    present = int(old[-math.ceil(size / old_stride) :][0]) if len(old) else 0
-    timely = int((new >= present).sum())
-    if timely * stride < _LEAST_TIMELY and 2 * timely <= len(new):
-        withheld = times(1, Standing.WITHHELD)
-        return int(withheld[0]) if len(withheld) else end + 1, Standing.WITHHELD
-    cutoff = _share_start(new, max(share, min(size / stride / len(new), 0.5)))
-    return max(cutoff, present), Standing.NEW
-
-
-def _validation(
-    table: _Table, earlier: np.ndarray, stride: int, cutoff: int, bounds: tuple[int, ...]
-) -> UserSample:
-    least, most = np.divide(bounds, stride)
-    wanted = min(max(len(earlier) / 50, least), most, len(earlier) / 10)
-    since, recent = (
-        _share_start(earlier, wanted / len(earlier)),
-        _LowestHashes(2 * VALIDATION_EVENTS[1]),
-    )
-    for bucket in table.buckets():
-        # Negated, so that the users who stop training early are not the Gate's.
-        recent.add(-bucket.user_hash[(bucket.time >= since) & (bucket.time < cutoff)])
-    # Where too many events share the slice's first time, only some of their users are held out.
-    negated = recent.sample(
-        int(recent.count * min(1.25 * wanted / (earlier >= since).sum(), 1)), since
-    )
-    return negated.model_copy(update={"low": -negated.high, "high": -negated.low})
-
-
-def _period(times: np.ndarray, stride: int, stop: int, has_tail: bool) -> Period:
-    ticks = times[(np.arange(1, TICKS + 1) * len(times) - 1) // TICKS]
-    if stride > 1:  # The sample may have missed the very last events.
-        ticks[-1] = stop - 1
-    events = len(times) * stride
-    return Period(start=times[0], stop=stop, ticks=ticks.tolist(), events=events, has_tail=has_tail)
-
-
-class _LowestHashes:
-    """Counts users across buckets, and remembers the lowest of their hashes."""
-
-    def __init__(self, most: int) -> None:
-        self.count = 0
-        self._most = most
-        self._lowest = np.empty(0, np.int64)
-
-    def add(self, user_hash: np.ndarray) -> None:
-        users = user_hash[run_starts(user_hash)]
-        self.count += len(users)
-        self._lowest = np.sort(np.concatenate([self._lowest, users]))[: self._most]
-
-    def sample(self, users: int, since: int) -> UserSample:
-        users = min(users, self._most)
-        low, high = self._lowest[[0, users - 1]].tolist() if users else (1, 0)
-        return UserSample(low=low, high=high, since=since, users=users)

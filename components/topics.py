@@ -3,12 +3,11 @@
 import pyarrow as pa
 from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
-from tfx.types.standard_artifacts import TransformGraph
 
-from intentrec.components import files
-from intentrec.components.artifacts import TopicClusters
-from intentrec.components.catalog import read_catalog
-from intentrec.models.topics import topics_of
+from intentrec.components.events.catalogs import read_catalog
+from intentrec.components.runtime import files
+from intentrec.components.runtime.artifacts import ItemCatalog, TopicClusters
+from intentrec.models.features.topics import topics_of
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config, TopicsConfig
 
@@ -18,7 +17,7 @@ _FILE = "topics.arrow"
 @component
 def Topics(
     config: Parameter[str],
-    catalog: InputArtifact[TransformGraph],
+    catalog: InputArtifact[ItemCatalog],
     topics: OutputArtifact[TopicClusters],
 ) -> None:
     found = find_topics(read_catalog(catalog.uri), Config.model_validate_json(config).topics)

@@ -9,21 +9,20 @@ import numpy as np
 import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
-from intentrec.components import files
-from intentrec.components.assets import write_assets
-from intentrec.components.catalog import read_catalog
+from intentrec.components.events.catalogs import read_catalog
 from intentrec.components.output.folder import CHECKPOINT, OutputFolder
-from intentrec.components.training_orders import END, START, Board, Order
-from intentrec.components.training_team import learn, learn_together
-from intentrec.models.profiles import describe_intents
-from intentrec.models.recency import recency_weights
+from intentrec.components.runtime import files
+from intentrec.components.serving.assets import write_assets
+from intentrec.components.training.distributed import learn, learn_together
+from intentrec.components.training.jobs import END, START, JobBoard, TrainingJob
+from intentrec.models.data.recency import recency_weights
+from intentrec.models.metrics.surprise import KINDS
 from intentrec.models.serving.recommender import Recommender
-from intentrec.models.surprise import KINDS
-from intentrec.models.team import Team
-from intentrec.models.training import Outcome, Training
-from intentrec.schemas.catalog import Catalog
+from intentrec.models.training.loop import Outcome, Training
+from intentrec.models.training.profiles import describe_intents
+from intentrec.models.training.strategy import Strategy
 from intentrec.schemas.config import Config
-from intentrec.schemas.folder import Start
+from intentrec.schemas.folder import CatalogLink, Start
 from intentrec.schemas.metrics import TrainingSummary
 
 _TRAINER_SHARE = 0.7  # Of training.max_seconds. CatchUp gets the rest.
@@ -62,7 +61,9 @@ class _Job:
     def __init__(self, args: FnArgs, share_of_time: float) -> None:
         self._started, self._args, self._export = time.perf_counter(), args, args.serving_model_dir
         self.config = Config.model_validate_json(args.custom_config["config"])
-        self.catalog: Catalog = read_catalog(args.transform_graph_path)
+        examples = os.path.dirname(os.path.dirname(args.train_files[0]))
+        self._catalog_folder = files.read_record(examples, CatalogLink).folder
+        self.catalog = read_catalog(self._catalog_folder)
         self.base, limit = os.path.dirname(args.base_model), self.config.training.max_seconds
         self._seconds = limit and limit * share_of_time
 
@@ -78,9 +79,9 @@ class _Job:
             steps = math.ceil(passes * training.steps_per_pass)
         else:
             training.head_start()
-        order = Order(
+        job = TrainingJob(
             config=self.config,
-            catalog=self._args.transform_graph_path,
+            catalog=self._catalog_folder,
             paths=paths,
             recency=recency.tolist(),
             warm_batch_size=warm_batch_size,
@@ -89,21 +90,21 @@ class _Job:
             seconds=self._seconds,
             folder=self._args.model_run_dir,
         )
-        self._finish(training, self._learn(training, order))
+        self._finish(training, self._learn(training, job))
 
-    def _learn(self, training: Training, order: Order) -> Outcome:
+    def _learn(self, training: Training, job: TrainingJob) -> Outcome:
         """A team takes the weights away and brings them back, so this process alone exports."""
         gpus = tf.config.list_logical_devices("GPU")
         if not self.config.training.workers and len(gpus) < 2:
-            return learn(training, order, order.folder)
-        start, end = (files.join(order.folder, name) for name in (START, END))
+            return learn(training, job, job.folder)
+        start, end = (files.join(job.folder, name) for name in (START, END))
         files.write_bytes(start, training.checkpoint.saved())
         if self.config.training.workers:
-            Board(OutputFolder(self._args.custom_config["out"])).place(order)
+            JobBoard(OutputFolder(self._args.custom_config["out"])).place(job)
         else:
-            learn_together(order, Team(tf.distribute.MirroredStrategy(gpus)))
+            learn_together(job, Strategy(tf.distribute.MirroredStrategy(gpus)))
         training.checkpoint.restore(files.read_bytes(end))
-        return files.read_record(order.folder, Outcome)
+        return files.read_record(job.folder, Outcome)
 
     def _finish(self, training: Training, outcome: Outcome) -> None:
         """Writes the export, and beside it what a later Trainer needs."""

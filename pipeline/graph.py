@@ -1,14 +1,17 @@
 """The graph of a round. It knows nothing of the runner that will execute it."""
 
+from collections.abc import Callable
+
 from tfx.components import ExampleValidator, StatisticsGen, Trainer
 from tfx.components.distribution_validator.component import DistributionValidator
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import trainer_pb2
+from tfx.types.channel import BaseChannel
 
 from intentrec.components.behaviour import Behaviour
 from intentrec.components.catalog import Catalog
-from intentrec.components.drift import EVENTS_SPLIT, validator_config
+from intentrec.components.evaluation.drift import EVENTS_SPLIT, validator_config
 from intentrec.components.evaluator import Evaluator
 from intentrec.components.gate import Gate
 from intentrec.components.incumbent import Incumbent
@@ -17,7 +20,8 @@ from intentrec.components.pusher import Pusher
 from intentrec.components.report.component import Report
 from intentrec.components.split import Split
 from intentrec.components.topics import Topics
-from intentrec.pipeline.beam import LOCAL_ARGS, beam_args
+from intentrec.components.trainer import catch_up, train
+from intentrec.pipeline.runners.beam import LOCAL_ARGS, beam_args
 from intentrec.schemas.config import Config
 
 
@@ -34,11 +38,13 @@ def build_pipeline(config: Config, out: str, root: str, cold: bool = False) -> P
 class DataSteps:
     """From the log to examples and held-out cases. A comparison shares them among its variants."""
 
-    def __init__(self, config: Config, out: str, cold: bool = False) -> None:
+    def __init__(
+        self, config: Config, out: str, cold: bool = False, examples: BaseChannel | None = None
+    ) -> None:
         settings, self._out = config.model_dump_json(), out
         self.incumbent = Incumbent(config=settings, out=out, cold=int(cold))
         self.start = start = self.incumbent.outputs["model"]
-        ingest = Ingest(config=settings, out=out, incumbent=start)
+        ingest = Ingest(config=settings, out=out, incumbent=start, examples=examples)
         self.events = ingest.outputs["events"]
         split = Split(config=settings, out=out, incumbent=start, events=self.events)
         self.plan = split.outputs["plan"]
@@ -60,9 +66,8 @@ class DataSteps:
 
     def trainer(self, config: Config, behaviour: BaseNode) -> BaseNode:
         return Trainer(
-            run_fn="intentrec.components.trainer.train",
+            run_fn=_path_of(train),
             examples=behaviour.outputs["examples"],
-            transform_graph=self.at_cutoff,
             base_model=self.start,
             custom_config={"config": config.model_dump_json(), "out": self._out},
         )
@@ -76,8 +81,23 @@ class DataSteps:
         )
 
 
-def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
-    data, settings = DataSteps(config, out, cold), config.model_dump_json()
+def _path_of(run_fn: Callable[..., None]) -> str:
+    return f"{run_fn.__module__}.{run_fn.__name__}"
+
+
+def build_steps(
+    config: Config, out: str, cold: bool = False, examples: BaseChannel | None = None
+) -> list[BaseNode]:
+    """A round's components, in order, for a TFX pipeline of your own.
+
+    Args:
+      config: the settings.
+      out: the output folder, as an absolute path or a URL.
+      cold: whether to train from scratch.
+      examples: an ExampleGen's output, with one example for each event. All its splits are then
+        the log, in place of `config.logs`.
+    """
+    data, settings = DataSteps(config, out, cold, examples), config.model_dump_json()
     start, events, plan, at_end = data.start, data.events, data.plan, data.at_end
     behaviour, baseline = data.behaviour, data.incumbent.outputs["statistics"]
     statistics = StatisticsGen(examples=behaviour.outputs["sample"])
@@ -93,10 +113,9 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
     trainer = data.trainer(config, behaviour)
     trainer.add_upstream_nodes([validator, drift])  # Checks first, since they are quick.
     evaluator = data.evaluator(trainer, behaviour)
-    catch_up = Trainer(
-        run_fn="intentrec.components.trainer.catch_up",
+    fresh = Trainer(
+        run_fn=_path_of(catch_up),
         examples=behaviour.outputs["fresh_examples"],
-        transform_graph=at_end,
         base_model=trainer.outputs["model"],
         eval_args=trainer_pb2.EvalArgs(splits=["train"]),  # Not read, but it must exist.
         custom_config={"config": settings, "out": out},
@@ -106,7 +125,7 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
         incumbent=start,
         events=events,
         plan=plan,
-        model=catch_up.outputs["model"],
+        model=fresh.outputs["model"],
         cases=behaviour.outputs["gate_cases"],
         catalog=at_end,
         anomalies=validator.outputs["anomalies"],
@@ -114,22 +133,13 @@ def build_steps(config: Config, out: str, cold: bool = False) -> list[BaseNode]:
         statistics=statistics.outputs["statistics"],
         baseline=baseline,
     )
-    results = {
-        "config": settings,
-        "incumbent": start,
-        "events": events,
-        "plan": plan,
-        "trained": trainer.outputs["model"],
-        "evaluation": evaluator.outputs["evaluation"],
-        "model": catch_up.outputs["model"],
-        "blessing": gate.outputs["blessing"],
-    }
-    report = Report(**results, cases=behaviour.outputs["gate_cases"])
-    pusher = Pusher(
-        **results,
-        out=out,
-        statistics=statistics.outputs["statistics"],
-        report=report.outputs["page"],
+    blessing = gate.outputs["blessing"]
+    report = Report(
+        config=settings,
+        trained=trainer.outputs["model"],
+        evaluation=evaluator.outputs["evaluation"],
+        blessing=blessing,
     )
+    pusher = Pusher(config=settings, out=out, blessing=blessing, report=report.outputs["page"])
     checks = [statistics, validator, drift]
-    return [*data.steps, *checks, trainer, evaluator, catch_up, gate, report, pusher]
+    return [*data.steps, *checks, trainer, evaluator, fresh, gate, report, pusher]

@@ -5,31 +5,49 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 
-from intentrec.components import files
+import pandas as pd
+
 from intentrec.components.logs.find import find_log_files
-from intentrec.components.logs.formats import check_header
+from intentrec.components.logs.formats.read import check_header
 from intentrec.components.output.folder import OutputFolder
-from intentrec.components.output.history import read_round, record_round, round_numbers
+from intentrec.components.output.history import next_round, read_round, record_round
 from intentrec.components.output.locks import round_lock
 from intentrec.components.output.pruning import clear_work, sweep_versions
 from intentrec.components.output.takedowns import take_down
-from intentrec.components.verdicts import quick_verdict
-from intentrec.schemas.config import Config, digest_of
+from intentrec.components.output.verdicts import quick_verdict
+from intentrec.components.runtime import files
+from intentrec.schemas.config import Config, digest_of, load_config
 from intentrec.schemas.errors import Refused, Unchanged
 from intentrec.schemas.metrics import Metrics
+from intentrec.schemas.registry import ENCODERS, MEMORY_ENCODER, resolve
 
 
 def run_round(
-    config: Config,
+    config: Config | str | os.PathLike[str] | pd.DataFrame,
     out: str | os.PathLike[str],
     on_step: Callable[[str], None] = lambda step: None,
     cold: bool = False,
 ) -> Metrics:
-    """Trains on `config.logs` and publishes to `out`. Continues from what serves, unless `cold`.
+    """Runs one round: trains on a log, and publishes the model if the Gate lets it through.
 
-    Raises InputError for a log that cannot be used, and Busy if `out` has a round running.
-    A refusal is no error: see the `verdict`.
+    Args:
+      config: the settings. In their place: a YAML file, a log's path, or a log as a DataFrame.
+      out: the output folder.
+      on_step: called with each step's name as it starts.
+      cold: whether to train from scratch, and not continue from the version that serves.
+
+    Returns:
+      The round's figures. A refusal is no error: see their `verdict`.
+
+    Raises:
+      InputError: if the settings or the log cannot be used.
+      Busy: if `out` has a round running.
     """
+    if not isinstance(config, Config):
+        is_frame = isinstance(config, pd.DataFrame)
+        config = (
+            Config.model_validate({"logs": config}) if is_frame else load_config(os.fspath(config))
+        )
     folder = OutputFolder(files.absolute(out))
     with round_lock(folder.path):
         config, metrics = open_round(folder, config, cold)
@@ -38,7 +56,7 @@ def run_round(
 
         # Only now, since TFX takes ten seconds to import.
         from intentrec.pipeline.graph import build_pipeline
-        from intentrec.pipeline.local import run_steps
+        from intentrec.pipeline.runners.local import run_steps
 
         number, seconds = next_round(folder), dict[str, float]()
         with work_folder(folder, config, number) as root, contextlib.suppress(Refused, Unchanged):
@@ -51,14 +69,12 @@ def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config
     if record := folder.read_record():
         config = record.constrain(config)
     sweep_versions(folder)
-    take_down(folder, config)
+    if config.model.encoder not in (*ENCODERS, MEMORY_ENCODER):
+        resolve(config.model.encoder)  # A mistyped path must not wait for the Trainer.
+    items = take_down(folder, config)
     paths = find_log_files(config, folder.own_paths)
     check_header(paths[0], config)
-    return config, quick_verdict(folder, config, paths, cold)
-
-
-def next_round(folder: OutputFolder) -> int:
-    return max(round_numbers(folder), default=0) + 1
+    return config, quick_verdict(folder, config, paths, items, cold)
 
 
 def close_round(folder: OutputFolder, number: int, seconds: dict[str, float]) -> Metrics:

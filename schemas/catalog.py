@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import IO, Self
 
 import numpy as np
+from scipy import sparse
 
 UNKNOWN = 0  # In every vocabulary, the name at position i has the index i + 1.
 NEIGHBOUR_OFFSETS = (1, 2, -1, -2)
@@ -49,6 +50,12 @@ class Catalog:
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sums one value per count row into one per item index, UNKNOWN included."""
         return np.bincount(self.count_item, values, minlength=len(self.items) + 1)
+
+    def category_matrix(self) -> sparse.csr_matrix:
+        """bool [item indices, category indices]: which categories each item is in."""
+        parts = np.ones(len(self.category_indices), bool), self.category_indices
+        shape = len(self.items) + 1, max(len(self.categories), 1) + 1
+        return sparse.csr_matrix((*parts, self.category_starts), shape)
 
     def live_items(self, max_idle_ms: float) -> np.ndarray:
         """True for each item index that has not aged out.

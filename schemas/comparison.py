@@ -10,13 +10,16 @@ from pydantic import BaseModel
 from intentrec.schemas.config import Config, load_config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import AT, Interval
+from intentrec.schemas.records import Record
 
 NDCG, RETURN = f"NDCG@{AT}", "estimated return"
 MAX_VARIANTS = 32
 
 
-class PerUser(BaseModel):
+class PerUser(Record):
     """The model's figures, each with every held-out user's influence on it. It has no ids."""
+
+    FILE = "per_user.json"
 
     figures: dict[str, tuple[float, list[float]]]
 

@@ -6,9 +6,10 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -36,6 +37,8 @@ from intentrec.schemas.events import (
     REQUIRED_COLUMNS,
     SEARCH,
 )
+from intentrec.schemas.numeric import numeric_columns
+from intentrec.schemas.registry import ENCODERS, MEMORY_ENCODER, MODELS, ModelKind
 
 LOCAL_RUNNER = "FnApiRunner"  # Beam's default would download a binary.
 
@@ -103,10 +106,10 @@ class BehaviourConfig(Section):
 
 
 class ModelConfig(Section):
-    kind: Literal["intent", "ka_memnn"] = "intent"
+    kind: str = "intent"
     intent: Literal["gaussian", "discrete", "raw", "none"] = "gaussian"
     intents: Annotated[int, Field(ge=2, le=64)] = 4
-    encoder: Literal["gru", "attention", "memory"] = "attention"
+    encoder: str = "attention"
     width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64
     dropout: Share = 0.3
     elbo_weight: PositiveFloat = 0.1
@@ -123,7 +126,7 @@ class ModelConfig(Section):
 
     def settled(self, has_logging_policy: bool) -> Self:
         """With `auto` resolved, and without the parts that this kind of model lacks."""
-        if self.kind == "ka_memnn":
+        if not self.traits.is_policy:
             without = sorted({*self.without, "neighbours"})
             return self.model_copy(
                 update={"intent": "none", "correction": "none", "without": without}
@@ -139,13 +142,29 @@ class ModelConfig(Section):
 
     @property
     def has_memory(self) -> bool:
-        return self.kind == "ka_memnn" or self.encoder == "memory"
+        return self.traits.has_memory or self.encoder == MEMORY_ENCODER
+
+    @property
+    def keeps_seen(self) -> bool:
+        """Whether an item of the history keeps its catalogue logit, beside its own."""
+        return self.corrects or not self.traits.is_policy
+
+    @property
+    def traits(self) -> ModelKind:
+        return MODELS[self.kind]
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        if self.kind == "ka_memnn" and self.corrects:
+        if self.kind not in MODELS:
+            raise ValueError(f"model.kind takes one of {', '.join(MODELS)}, not {self.kind!r}")
+        encoders = (*ENCODERS, MEMORY_ENCODER)
+        if self.encoder not in encoders and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.encoder):
+            raise ValueError(
+                f"model.encoder takes {', '.join(encoders)} or MODULE:CLASS, not {self.encoder!r}"
+            )
+        if not self.traits.is_policy and self.corrects:
             raise ValueError("model.correction needs model.kind=intent")
-        if self.kind != "ka_memnn" and self.loss == "pairwise":
+        if self.traits.is_policy and self.loss == "pairwise":
             raise ValueError("model.loss=pairwise needs model.kind=ka_memnn")
         return self
 
@@ -212,7 +231,10 @@ class ClusterConfig(Section):
 
 
 class Config(Section):
-    """Every setting. docs/settings.md explains them."""
+    """Every setting. docs/settings.md explains them.
+
+    `logs` and `items` each take a path, as text or a `Path`, or a pandas DataFrame.
+    """
 
     logs: str
     items: str | None = None
@@ -231,12 +253,30 @@ class Config(Section):
     output: OutputConfig = OutputConfig()
     beam: BeamConfig = BeamConfig()
     cluster: ClusterConfig = ClusterConfig()
+    _frames: list[TemporaryDirectory[str]] = []  # They last as long as any copy of this config.
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _take_tables(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        """Every step reads files, so a DataFrame becomes a private Parquet file."""
+        folders = []
+        for key in ("logs", "items") if isinstance(given, dict) else ():
+            table = given.get(key)
+            if hasattr(table, "to_parquet"):
+                folders.append(TemporaryDirectory(prefix="intentrec-"))
+                table = _save_frame(table, Path(folders[-1].name, f"{key}.parquet"))
+            if isinstance(table, os.PathLike):
+                given = given | {key: os.fspath(table)}
+        config = validate(given)
+        config._frames = config._frames + folders
+        return config
 
     @property
     def context(self) -> list[str]:
         """The context columns to look for."""
+        named = self.data.context
         return list(
-            dict.fromkeys([DEFAULT_CONTEXT] if self.data.context is None else self.data.context)
+            dict.fromkeys([DEFAULT_CONTEXT, *numeric_columns()] if named is None else named)
         )
 
     @property
@@ -276,6 +316,17 @@ class Config(Section):
             if name not in (*self.log_columns, *ITEM_COLUMNS):
                 raise ValueError(_unknown_setting(("columns", name), list(self.log_columns)))
         return self
+
+
+def _save_frame(frame: Any, path: Path) -> Path:
+    """A column that mixes numbers and text is saved as text, as it would be in a CSV file."""
+    mixed = [
+        name
+        for name, column in frame.select_dtypes(object).items()
+        if len(kinds := set(map(type, column.dropna()))) > 1 and kinds <= {str, int, float}
+    ]
+    frame.astype(dict.fromkeys(mixed, "string")).to_parquet(path)
+    return path
 
 
 def digest_of(value: object) -> str:

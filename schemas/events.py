@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 import pyarrow as pa
-from pydantic import BaseModel
+
+from intentrec.schemas.records import Record
 
 REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
 OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "event_id")
@@ -31,7 +32,7 @@ MAX_EVENT_TYPES = 200
 MAX_EVENTS_PER_USER = 200_000
 
 
-class Standing(IntEnum):
+class EventStatus(IntEnum):
     """What the serving model knows of an event. With no such model, every event is new."""
 
     NEW = 0
@@ -74,8 +75,10 @@ def event_schema(context: Sequence[str]) -> pa.Schema:
     )
 
 
-class RefusedEvents(BaseModel):
+class RefusedEvents(Record):
     """The new events of a refused round, which later rounds leave out."""
+
+    FILE = "RefusedEvents.json"
 
     id: str  # Of the model that was refused.
     incumbent: str  # The model that served.
@@ -85,10 +88,12 @@ class RefusedEvents(BaseModel):
     last: datetime
 
 
-class LogSummary(BaseModel):
+class LogSummary(Record):
     """What Ingest found. The event table is `buckets` files, each holding whole users."""
 
-    buckets: int
+    FILE = "summary.json"
+
+    shards: int
     context: list[str]
     rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
     has_logging_policy: bool  # As in `FolderRecord`.

@@ -12,8 +12,8 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from intentrec.schemas.events import LATEST_MS, context_field
 
-STRETCH_MOMENTS = 32
-STRETCH_EVENTS = 256
+SEQUENCE_MOMENTS = 32
+SEQUENCE_EVENTS = 256
 
 # Per event.
 ITEM_IDS = "item_ids"

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from intentrec.schemas.events import RefusedEvents
+from intentrec.schemas.records import Record
 
 AT = 10  # The length of the list that is scored.
 MODEL, INCUMBENT, SAMPLED = "model", "incumbent", "model_sampled"
@@ -53,7 +54,9 @@ class Slice(BaseModel):
     ndcg: dict[str, float]  # By ranker.
 
 
-class Evaluation(BaseModel):
+class Evaluation(Record):
+    FILE = "evaluation.json"
+
     users: int
     requests: int
     is_finite: bool
@@ -78,7 +81,9 @@ class RewardDifference(Interval):
     rival_reward: float
 
 
-class GateResult(BaseModel):
+class GateResult(Record):
+    FILE = "gate.json"
+
     passed: bool
     reason: str
     evaluation: Evaluation
@@ -103,13 +108,17 @@ class IndexSummary(BaseModel):
     recall: float = 1
 
 
-class Curves(BaseModel):
+class Curves(Record):
     """Each figure of a Trainer, as pairs of a step and a value."""
+
+    FILE = "curves.json"
 
     points: dict[str, list[tuple[int, float]]] = {}
 
 
-class TrainingSummary(BaseModel):
+class TrainingSummary(Record):
+    FILE = "training.json"
+
     model_id: str
     correction: str = "none"
     is_warm: bool
@@ -167,8 +176,10 @@ class Serving(BaseModel):
     unavailable_items: int = 0
 
 
-class Metrics(BaseModel):
+class Metrics(Record):
     """A round that trains no model has none of the figures about one."""
+
+    FILE = "metrics.json"
 
     format: Literal[1] = 1
     round: int = 0  # These three are filled in when the round is recorded.

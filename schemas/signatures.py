@@ -37,7 +37,7 @@ def unavailable_as_text(ids: Iterable[str]) -> str:
 
 def intent_outputs(settings: ModelConfig) -> dict[str, int]:
     """The width of each output of `intent`. A model with no latent intent lacks that signature."""
-    if settings.kind == "ka_memnn":
+    if not settings.traits.is_policy:
         return {}
     return {
         "gaussian": {"mean": INTENT_WIDTH, "stddev": INTENT_WIDTH},

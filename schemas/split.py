@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import BaseModel
 
-from intentrec.schemas.events import Standing
+from intentrec.schemas.events import EventStatus
+from intentrec.schemas.records import Record
 
 TICKS = 2048
 
@@ -34,11 +35,13 @@ class Period(BaseModel):
     has_tail: bool
 
 
-class SplitPlan(BaseModel):
+class SplitPlan(Record):
     """Times are ms since the epoch."""
 
+    FILE = "plan.json"
+
     cutoff: int
-    tested: Standing | None  # A warm round's tail has only such events. It inherits the others.
+    tested: EventStatus | None  # A warm round's tail has only such events. It inherits the others.
     before_cutoff: Period
     before_end: Period
     validation: UserSample
@@ -53,12 +56,12 @@ class SplitPlan(BaseModel):
     def warm(self) -> bool:
         return self.tested is not None
 
-    def is_tail(self, time: np.ndarray, standing: np.ndarray) -> np.ndarray:
-        return in_tail(time, standing, self.cutoff, self.before_end.stop, self.tested)
+    def is_tail(self, time: np.ndarray, status: np.ndarray) -> np.ndarray:
+        return in_tail(time, status, self.cutoff, self.before_end.stop, self.tested)
 
 
 def in_tail(
-    time: np.ndarray, standing: np.ndarray, cutoff: int, stop: int, tested: Standing | None
+    time: np.ndarray, status: np.ndarray, cutoff: int, stop: int, tested: EventStatus | None
 ) -> np.ndarray:
     is_inside = (time >= cutoff) & (time < stop)
-    return is_inside if tested is None else is_inside & (standing == tested)
+    return is_inside if tested is None else is_inside & (status == tested)

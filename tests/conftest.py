@@ -2,9 +2,9 @@ import pytest
 from hypothesis import settings
 
 import intentrec.models  # noqa: F401  Chooses Keras 2 before anything imports TensorFlow.
-from intentrec.models.recency import recency_weights
-from intentrec.models.training import Training
-from intentrec.pipeline.simulator import simulate
+from intentrec.models.data.recency import recency_weights
+from intentrec.models.training.loop import Training
+from intentrec.pipeline.experiments.simulator import simulate
 from tests.support import prepare, recommender_of, signatures_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

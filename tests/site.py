@@ -5,14 +5,16 @@ import uuid
 
 import pandas as pd
 
-from intentrec.components import files
-from intentrec.components.memory import Candidate, Memory
 from intentrec.components.output.folder import CHECKPOINT, OutputFolder
-from intentrec.components.pusher import push
-from intentrec.components.start import choose_start
-from intentrec.pipeline.simulator import START_MS
+from intentrec.components.output.start import choose_start
+from intentrec.components.output.verdicts import describe_round
+from intentrec.components.publishing.push import push
+from intentrec.components.publishing.state import RoundState
+from intentrec.components.runtime import files
+from intentrec.pipeline.experiments.simulator import START_MS
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS, LogSummary
+from intentrec.schemas.folder import Candidate
 from intentrec.schemas.metrics import Evaluation, GateResult, TrainingSummary
 from tests.support import event_table, run_data_steps, workers
 
@@ -50,7 +52,7 @@ class Site:
         return self
 
     def events(self):
-        return event_table(self.work / "events", self.summary.buckets)
+        return event_table(self.work / "events", self.summary.shards)
 
     def finish(self, passed=True):
         """The Pusher, given a stand-in for a model and the Gate's word."""
@@ -82,12 +84,18 @@ class Site:
             recent_ndcg=[0.5],
             drift=[],
         )
-        events, beam = str(self.work / "events"), workers(self.work)
-        memory = Memory(self.out, self.data.config, self.start, events, self.data.plan, beam)
         candidate = Candidate(
-            str(model), str(model / "stats"), {"Trainer": trained, "CatchUp": trained}
+            model=str(model),
+            events=str(self.work / "events"),
+            cases="",
+            statistics=str(model / "stats"),
+            start=self.start,
+            plan=self.data.plan,
         )
-        return push(memory, candidate, evaluation, gate)
+        training = {"Trainer": trained, "CatchUp": trained}
+        metrics = describe_round(self.data.config, candidate, training, evaluation, gate)
+        state = RoundState(self.out, self.data.config, candidate, workers(self.work))
+        return push(state, metrics, "<!-- verdict -->" * 2)
 
     def round(self, passed=True, **settings):
         return self.begin(**settings).finish(passed)

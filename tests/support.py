@@ -8,18 +8,19 @@ import pandas as pd
 import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from intentrec.components.behaviour import Outputs, write_behaviour
-from intentrec.components.catalog import build_catalogs, read_catalog
-from intentrec.components.event_table import Bucket
-from intentrec.components.ingest import ingest
+from intentrec.components.events.catalogs import build_catalogs, read_catalog
+from intentrec.components.events.event_table import Shard
+from intentrec.components.events.ingestion import ingest
+from intentrec.components.events.splitting import split
+from intentrec.components.examples.writing import Outputs, write_behaviour
 from intentrec.components.output.folder import OutputFolder
-from intentrec.components.split import split
+from intentrec.components.runtime.workers import Workers
 from intentrec.components.topics import find_topics
-from intentrec.components.workers import Workers
 from intentrec.models.serving.recommender import Recommender
-from intentrec.pipeline.beam import LOCAL_ARGS
+from intentrec.pipeline.runners.beam import LOCAL_ARGS
 from intentrec.schemas.config import Config, ServingConfig
 from intentrec.schemas.folder import Start
+from intentrec.schemas.signatures import ExportCard
 from intentrec.schemas.split import SplitPlan
 
 START = 1_700_000_000_000
@@ -33,11 +34,11 @@ def ingested(logs, folder, **settings):
     """The summary and the whole event table."""
     config = Config(logs=str(logs), **settings)
     summary = ingest(config, OutputFolder(str(folder)), Start(), workers(folder), str(folder))
-    return summary, event_table(folder, summary.buckets)
+    return summary, event_table(folder, summary.shards)
 
 
-def event_table(folder, buckets):
-    frames = [Bucket.read(str(folder), n).table.to_pandas() for n in range(buckets)]
+def event_table(folder, shards):
+    frames = [Shard.read(str(folder), n).table.to_pandas() for n in range(shards)]
     table = pd.concat(frames, ignore_index=True)
     return table.astype(dict.fromkeys(table.select_dtypes("category"), object))
 
@@ -145,3 +146,8 @@ def actions_in(examples):
 def clicks_in(log):
     clicks = log[log.event_type == "click"]
     return Counter(zip(clicks.item_id, clicks.timestamp, strict=True))
+
+
+def export_card(history_events):
+    unread = {"signatures": [], "event_types": [], "reach_back_ms": 0, "k": 1}
+    return ExportCard(model_id="m", context=["device"], history_events=history_events, **unread)

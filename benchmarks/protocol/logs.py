@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.accuracy.tasks import TASKS
 from benchmarks.protocol.sessions import Sessions
-from benchmarks.tasks import TASKS
-from intentrec.models.topics import cluster_pairs
+from intentrec.models.features.topics import cluster_pairs
 from intentrec.schemas.config import TopicsConfig
 from intentrec.schemas.events import DAY_MS
 

@@ -8,12 +8,14 @@ import tf_keras as keras
 
 from benchmarks.protocol.fit import batches_by_size
 from benchmarks.protocol.sessions import Sessions
-from intentrec.models.banks import Banks
-from intentrec.models.ka_memnn import UserNetwork
-from intentrec.models.negatives import NegativeSampler
-from intentrec.models.pairwise import RivalSampler, log_preference, rival_shares
-from intentrec.models.shelves import Shelves
-from intentrec.models.tables import Table
+from intentrec.models.data.negatives import NegativeSampler
+from intentrec.models.data.pairs import PairSampler, pair_shares
+from intentrec.models.features.banks import Banks
+from intentrec.models.features.category_index import CategoryIndex
+from intentrec.models.layers.tables import Table
+from intentrec.models.losses.pairwise import log_preference
+from intentrec.models.networks.ka_memnn import UserNetwork
+from intentrec.models.training.optimizer import create_slots
 from intentrec.schemas.config import ModelConfig
 
 _PER_ROW = 32  # Observations of one user that share a row of the banks.
@@ -35,16 +37,16 @@ class Ours:
             return list(map(str, range(1, count)))
 
         pairs = sessions.shelf_item, sessions.shelf_category
-        shelves = Shelves(names(sessions.shelves.shape[1]), *pairs, sessions.items)
+        shelves = CategoryIndex(names(sessions.shelves.shape[1]), *pairs, sessions.items)
         self._network = UserNetwork(names(sessions.users), shelves, settings)
         self._items = Table.embedding(names(sessions.items), settings.width)
-        self._rivals = RivalSampler(shelves)
+        self._pairs = PairSampler(shelves)
         counts = np.bincount(sessions.item[sessions.visible], minlength=sessions.items)
         self._negatives = NegativeSampler(counts + 1.0)
         self._optimizer = keras.optimizers.legacy.Adam(rate)
         self._score(*self._question(sessions.test[:1]))
         self._weights = [*self._network.trainable_weights, self._items.rows]
-        self._optimizer._create_all_weights(self._weights)
+        create_slots(self._optimizer, self._weights)
         self._step, self._ask = (
             tf.function(function, input_signature=[_BANKS, *[_INDICES] * count], autograph=False)
             for function, count in ((self._descend, 2), (self._score, 1))
@@ -100,8 +102,8 @@ class Ours:
             chosen = self._items(answer)
             score = tf.reduce_sum(vector * chosen, 1)
             if self._settings.loss == "pairwise":
-                drawn = self._rivals.draw(answer, tf.random.uniform([2], 0, 2**31, tf.int64))
-                others, share = self._items(drawn), rival_shares(_visited(banks, answer, drawn))
+                drawn = self._pairs.draw(answer, tf.random.uniform([2], 0, 2**31, tf.int64))
+                others, share = self._items(drawn), pair_shares(_visited(banks, answer, drawn))
                 # One negative for each answer, as the baselines have.
                 share = tf.one_hot(tf.argmax(share, 1), tf.shape(share)[1])
                 fit = log_preference(score, tf.reduce_sum(vector[:, None] * others, 2), share)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peer import install_peer
+from benchmarks.peers import install_peer
 from benchmarks.protocol.fit import fit_and_score
 from benchmarks.protocol.logs import LOGS, read_sessions, write_sessions
 from benchmarks.protocol.ours import Ours

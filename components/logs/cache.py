@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from pydantic import BaseModel
-
-from intentrec.components import files
 from intentrec.components.logs.columns import Wanted
-from intentrec.components.logs.formats import format_of, named_faults, partition_columns
+from intentrec.components.logs.formats.read import format_of, named_faults, partition_columns
 from intentrec.components.logs.parse import REJECTED, ParsedFile, parse_file
+from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config, digest_of
+from intentrec.schemas.records import Record
 
 _PARSER = 2  # Raise it whenever the same file would give other parts.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
@@ -20,8 +19,10 @@ _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 
-class ParsedFiles(BaseModel):
+class ParsedFiles(Record):
     """The index of the cache."""
+
+    FILE = "ParsedFiles.json"
 
     digests: dict[str, str] = {}  # Of each file's bytes, by its path and stamp.
     parsed: dict[str, ParsedFile] = {}  # By key.

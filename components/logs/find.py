@@ -6,8 +6,8 @@ import re
 
 from apache_beam.io.filesystems import FileSystems
 
-from intentrec.components import files
-from intentrec.components.logs.formats import FORMATS, format_of
+from intentrec.components.logs.formats.read import FORMATS, format_of
+from intentrec.components.runtime import files
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 

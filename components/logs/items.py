@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,19 +10,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from intentrec.components import files
-from intentrec.components.logs.cells import (
+from intentrec.components.logs.columns import Wanted
+from intentrec.components.logs.find import find_files
+from intentrec.components.logs.formats.chunks import Chunk
+from intentrec.components.logs.formats.read import read_chunks
+from intentrec.components.logs.rows import item_faults
+from intentrec.components.logs.values.cells import (
     WholeNumbers,
     as_categories,
     as_numbers,
     as_text,
     check_whole_numbers,
 )
-from intentrec.components.logs.chunks import Chunk
-from intentrec.components.logs.columns import Wanted
-from intentrec.components.logs.find import find_files
-from intentrec.components.logs.formats import read_chunks
-from intentrec.components.logs.rows import item_faults
+from intentrec.components.runtime import files
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, MAX_VECTOR_WIDTH
@@ -49,7 +50,7 @@ class Items:
     def unavailable(self) -> list[str]:
         return self.table["item_id"].filter(pc.invert(self.table["available"])).to_pylist()
 
-    @property
+    @cached_property
     def vectors(self) -> np.ndarray:
         """[rows, V], with zeros for an item that has none."""
         widths = pc.list_value_length(self.table["vector"]).to_numpy()

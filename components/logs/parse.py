@@ -5,23 +5,24 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import batched
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from intentrec.components import files
-from intentrec.components.event_table import hash_rows
-from intentrec.components.logs.cells import WholeNumbers
-from intentrec.components.logs.chunks import Chunk
+from intentrec.components.events.event_table import hash_rows
 from intentrec.components.logs.columns import Wanted
-from intentrec.components.logs.formats import read_chunks
+from intentrec.components.logs.formats.chunks import Chunk
+from intentrec.components.logs.formats.read import read_chunks
 from intentrec.components.logs.limits import check_context_count, check_type_count
 from intentrec.components.logs.rows import type_rows
-from intentrec.components.machine import usable_threads
+from intentrec.components.logs.values.cells import WholeNumbers
+from intentrec.components.runtime import files
+from intentrec.components.runtime.machine import usable_threads
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import context_field
+from intentrec.schemas.numeric import numeric_columns
 
 REJECTED = "rejected"
 
@@ -33,7 +34,7 @@ class ParsedFile(TypedDict):
     rows_with_item: dict[str, int]  # For every event type.
     rejected: dict[str, int]  # By reason.
     examples: dict[str, str]  # A rejected row for each reason.
-    decimals: NotRequired[dict[str, str]]  # As in `WholeNumbers`.
+    decimals: dict[str, str]  # As in `WholeNumbers`.
 
 
 def parse_file(task: tuple[str, str], config: Config, cache: str, others: int = 0) -> ParsedFile:
@@ -77,7 +78,7 @@ def _parse_chunk(
         decimals=whole.examples,
     )
     if len(table):
-        for name in config.context:
+        for name in set(config.context) - set(numeric_columns()):
             check_context_count(name, len(pc.unique(table[context_field(name)])))
         path = f"parts/{key}-{number}.arrow"
         parsed["rows_with_item"], parsed["parts"] = _rows_with_item(table), [(path, len(table))]

@@ -32,7 +32,7 @@ def reward_of(event_type: str, rewards: dict[str, float]) -> float:
 def settle_rewards(
     rewards: dict[str, float] | None, rows_with_item: dict[str, int], has_column: bool
 ) -> dict[str, float]:
-    """`rows_with_item` has an entry for every event type in the log."""
+    """The reward of every event type in `rows_with_item`, for rows with none of their own."""
     check_type_count(len(rows_with_item))
     if not any(rows_with_item.values()):
         raise InputError("no row of the log has an item_id")
@@ -40,7 +40,7 @@ def settle_rewards(
         check_types_exist("rewards", rewards, rows_with_item)
         return {name: reward_of(name, rewards) for name in rows_with_item}
     if has_column:
-        return {}
+        return dict.fromkeys(rows_with_item, 0.0)
     choices = sorted(
         name for name, rows in rows_with_item.items() if rows and not is_impression(name)
     )
@@ -53,4 +53,4 @@ def settle_rewards(
             "Edit this map, then put it in your config or give it as --set rewards.TYPE=N:\n\n"
             + "\n".join(["rewards:", *lines])
         )
-    return {choices[0]: 1.0}
+    return {name: float(name == choices[0]) for name in rows_with_item}

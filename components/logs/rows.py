@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from intentrec.components.logs.cells import (
+from intentrec.components.logs.formats.chunks import Chunk
+from intentrec.components.logs.values.cells import (
     WholeNumbers,
     as_categories,
     as_numbers,
     as_text,
     is_rounded,
 )
-from intentrec.components.logs.chunks import Chunk
-from intentrec.components.logs.dates import INVALID
-from intentrec.components.logs.times import parse_times
+from intentrec.components.logs.values.dates import INVALID
+from intentrec.components.logs.values.times import parse_times
 from intentrec.schemas.config import Config, DataConfig
 from intentrec.schemas.events import (
     CATEGORY_SEPARATOR,

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from intentrec.components.logs.cells import as_text
 from intentrec.components.logs.columns import Wanted, partitions, plain
-from intentrec.components.logs.formats import read_chunks
-from intentrec.components.logs.times import parse_times
+from intentrec.components.logs.formats.read import read_chunks
+from intentrec.components.logs.values.cells import as_text
+from intentrec.components.logs.values.times import parse_times
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import IMPRESSION, MAX_EVENT_TYPES

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from intentrec.components import files
 from intentrec.components.output.locks import PRIVATE
+from intentrec.components.runtime import files
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import RefusedEvents
 from intentrec.schemas.folder import FORMAT, FolderRecord, Hold, ModelRecord, VersionRecord
@@ -92,6 +92,10 @@ class OutputFolder:
         """None for a version that someone else put there."""
         return files.find_record(files.join(self.version_path(version), ASSETS), VersionRecord)
 
+    def version_records(self) -> dict[int, VersionRecord]:
+        """The record of each version that has one, in order."""
+        return {v: record for v in self.versions() if (record := self.version_record(v))}
+
     def model_of(self, version: int) -> ModelRecord | None:
         record = self.version_record(version)
         return files.find_record(self.state_path(record.model_id), ModelRecord) if record else None
@@ -104,9 +108,8 @@ class OutputFolder:
         """The list that every new version gets, as in UNAVAILABLE_FILE."""
         return files.find_text(self.unavailable_path) or ""
 
-    def unavailable_in(self, version: int) -> str | None:
-        """None for an export that reads no such list."""
-        return files.find_text(files.join(self.version_path(version), UNAVAILABLE_FILE))
+    def unavailable_in(self, version: int) -> str:
+        return files.find_text(files.join(self.version_path(version), UNAVAILABLE_FILE)) or ""
 
     def describe_version(self, version: int) -> Serving:
         if model := self.model_of(version):
@@ -114,7 +117,7 @@ class OutputFolder:
                 version=version,
                 model_id=model.model_id,
                 newest_event=model.newest_event,
-                unavailable_items=(self.unavailable_in(version) or "").count("\n"),
+                unavailable_items=self.unavailable_in(version).count("\n"),
             )
         return Serving(version=version)
 

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime
 
-from intentrec.components import files
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.locks import serving_lock
+from intentrec.components.runtime import files
 from intentrec.schemas.metrics import Metrics
 
 
@@ -31,7 +31,7 @@ def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
     with serving_lock(folder.path):
         if not metrics.round:
             added = {
-                "round": max(round_numbers(folder), default=0) + 1,
+                "round": next_round(folder),
                 "finished_at": datetime.now(UTC),
                 "serving": folder.now_serving(),
             }
@@ -46,3 +46,7 @@ def refresh_metrics(folder: OutputFolder) -> None:
     if metrics := latest_round(folder):
         metrics = metrics.model_copy(update={"serving": folder.now_serving()})
         files.replace_text(folder.metrics, metrics.model_dump_json(indent=2) + "\n")
+
+
+def next_round(folder: OutputFolder) -> int:
+    return max(round_numbers(folder), default=0) + 1

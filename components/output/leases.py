@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from intentrec.components import files
+from intentrec.components.runtime import files
 
 _RENEWALS = 10  # In the time that a claim lasts.
 

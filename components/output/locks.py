@@ -14,8 +14,8 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
-from intentrec.components import files
 from intentrec.components.output.leases import Lease, holders
+from intentrec.components.runtime import files
 from intentrec.schemas.errors import Busy
 
 PRIVATE = "_intentrec"  # Teams have folders called models and cache, and may use --out . too.

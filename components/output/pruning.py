@@ -1,9 +1,9 @@
 """Keeps an output folder from growing. It removes only what it can tell that we wrote."""
 
-from intentrec.components import files
 from intentrec.components.output.folder import ASSETS, GRAPH, MODEL_ID, OutputFolder
 from intentrec.components.output.history import round_numbers, round_path
 from intentrec.components.output.locks import serving_lock
+from intentrec.components.runtime import files
 from intentrec.schemas.events import RefusedEvents
 from intentrec.schemas.folder import VersionRecord
 
@@ -13,18 +13,15 @@ ROUNDS_IN_HISTORY = 1_000
 def prune(folder: OutputFolder, keep_versions: int) -> None:
     """Keeps the newest versions, the state of every model that has a version, and the history."""
     with serving_lock(folder.path):
-        sweep_versions(folder)
-        records = {version: folder.version_record(version) for version in folder.versions()}
-        ours = [
-            record for version, record in records.items() if record and record.version == version
-        ]
+        records = folder.version_records()
+        ours = [record for version, record in records.items() if record.version == version]
         # Taking items down must not push out the models that a rollback needs.
         replaced = {record.replaces for record in ours}
         models = [record for record in ours if record.version not in replaced][-keep_versions:]
         for record in (record for record in ours[:-keep_versions] if record not in models):
             _remove_version(folder, record)
             del records[record.version]
-        needed = {record.model_id for record in records.values() if record}
+        needed = {record.model_id for record in records.values()}
         for model_id in set(files.children(folder.private("models"), MODEL_ID)) - needed:
             files.remove_tree(folder.state_path(model_id))
         files.remove_tree(folder.private("staged"))

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from intentrec.components import files
 from intentrec.components.output.folder import ASSETS, GRAPH, OutputFolder
 from intentrec.components.output.history import latest_round, refresh_metrics
 from intentrec.components.output.locks import serving_lock
+from intentrec.components.runtime import files
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import TIME_FORMAT
 from intentrec.schemas.folder import Hold, VersionRecord
@@ -23,8 +23,7 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
         staged = folder.private("staged")
         files.remove_tree(staged)
         files.copy_tree(export, staged)
-        if files.exists(files.join(staged, UNAVAILABLE_FILE)):
-            files.replace_text(files.join(staged, UNAVAILABLE_FILE), folder.unavailable())
+        files.replace_text(files.join(staged, UNAVAILABLE_FILE), folder.unavailable())
         record = VersionRecord(
             version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
         )
@@ -47,11 +46,10 @@ def why_held(folder: OutputFolder) -> str | None:
 
 def restorable_versions(folder: OutputFolder) -> dict[int, str]:
     """The model of each version that we published and that is still whole."""
-    records = {version: folder.version_record(version) for version in folder.versions()}
     return {
         version: record.model_id
-        for version, record in records.items()
-        if record and set(record.files) <= set(files.list_files(folder.version_path(version)))
+        for version, record in folder.version_records().items()
+        if set(record.files) <= set(files.list_files(folder.version_path(version)))
     }
 
 
@@ -71,8 +69,6 @@ def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int
                 raise InputError(f"there is no earlier version to go back to. {kept}")
         if version not in models:
             raise InputError(f"there is no version {version} to go back to. {kept}")
-        if folder.unavailable() and folder.unavailable_in(version) is None:
-            raise InputError(f"version {version} cannot leave out the unavailable items. {kept}")
         # The hold comes first: if we are killed after it, nothing new can replace what serves.
         files.write_record(folder.private(), Hold(since=datetime.now(UTC), version=version))
         if version == serving.version:

@@ -7,50 +7,48 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Model, ModelBlessing, ModelEvaluation
 from tfx.utils.path_utils import serving_model_dir
 
-from intentrec.components import files
-from intentrec.components.artifacts import Cases, Events, Page, Plan
-from intentrec.components.cases import read_cases
-from intentrec.components.event_table import run_starts
-from intentrec.components.exported import Export
+from intentrec.components.events.event_table import run_starts
+from intentrec.components.examples.cases import read_cases
 from intentrec.components.output.folder import REPORT
+from intentrec.components.output.verdicts import describe_round
 from intentrec.components.report.heat_map import heat_map
 from intentrec.components.report.page import Example, render
-from intentrec.components.verdicts import describe_data, describe_round, read_training
+from intentrec.components.runtime import files
+from intentrec.components.runtime.artifacts import Page
+from intentrec.components.serving.exported import Export
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import to_datetime
-from intentrec.schemas.folder import Start
-from intentrec.schemas.metrics import AT, Curves, Evaluation, GateResult
-from intentrec.schemas.split import SplitPlan
+from intentrec.schemas.folder import Candidate
+from intentrec.schemas.metrics import AT, Curves, Evaluation, GateResult, TrainingSummary
 
 
 @component
 def Report(
     config: Parameter[str],
-    incumbent: InputArtifact[Model],
-    events: InputArtifact[Events],
-    plan: InputArtifact[Plan],
     trained: InputArtifact[Model],
     evaluation: InputArtifact[ModelEvaluation],
-    model: InputArtifact[Model],
     blessing: InputArtifact[ModelBlessing],
-    cases: InputArtifact[Cases],
     page: OutputArtifact[Page],
 ) -> None:
-    settings = Config.model_validate_json(config)
+    settings, candidate = (
+        Config.model_validate_json(config),
+        files.read_record(blessing.uri, Candidate),
+    )
+    models = {"Trainer": trained.uri, "CatchUp": candidate.model}
     metrics = describe_round(
         settings,
-        files.read_record(incumbent.uri, Start),
-        describe_data(events.uri, files.read_record(plan.uri, SplitPlan)),
-        read_training(trained.uri, model.uri),
+        candidate,
+        {step: files.read_record(folder, TrainingSummary) for step, folder in models.items()},
         files.read_record(evaluation.uri, Evaluation),
         files.read_record(blessing.uri, GateResult),
     )
     examples = []
-    if settings.report.examples:
-        export, held_out = Export(serving_model_dir(model.uri)), read_cases(cases.uri).rewarded
-        examples = choose_examples(export, held_out, settings.report.examples)
-    curves = [files.read_record(artifact.uri, Curves) for artifact in (trained, model)]
+    if count := settings.report.examples:
+        export = Export(serving_model_dir(candidate.model))
+        examples = choose_examples(export, read_cases(candidate.cases).rewarded, count)
+    curves = [files.read_record(folder, Curves) for folder in models.values()]
     files.write_text(files.join(page.uri, REPORT), render(metrics, curves, examples))
+    files.write_record(page.uri, metrics)
 
 
 def choose_examples(export: Export, cases: pa.Table, users: int) -> list[Example]:

@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from intentrec.models.surprise import COMPARISONS
+from intentrec.models.metrics.surprise import COMPARISONS
 from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Curves, Evaluation
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#d9822b", "#a3abb5"

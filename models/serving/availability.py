@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from intentrec.models.tables import stored
+from intentrec.models.ops.arrays import stored
 from intentrec.schemas.signatures import UNAVAILABLE_FILE, unavailable_as_text
 
 

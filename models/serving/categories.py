@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from scipy import sparse
 
-from intentrec.models.inputs import vocabulary
-from intentrec.models.tables import Lists
+from intentrec.models.ops.arrays import Lists, vocabulary
 from intentrec.schemas.catalog import Catalog
 
 
@@ -20,10 +18,7 @@ class Categories:
     def __init__(self, catalog: Catalog, is_live: np.ndarray) -> None:
         names = catalog.categories or [""]  # A table cannot be empty.
         self.table, self._count = vocabulary(names), len(names) + 1
-        indices, starts = catalog.category_indices, catalog.category_starts
-        by_item = sparse.csr_matrix(
-            (np.ones(len(indices), bool), indices, starts), (len(is_live), self._count)
-        )
+        by_item = catalog.category_matrix()
         live = by_item.multiply(is_live[:, None]).T.tocsr()
         live.eliminate_zeros()
         self._of_item, self.items_of = Lists(by_item), Lists(live)
@@ -37,8 +32,7 @@ class Categories:
         rows = tf.shape(items)[0]
         places = tf.range(rows)[:, None] * self._count + wanted.category
         is_wanted = tf.math.unsorted_segment_sum(tf.ones_like(places), places, rows * self._count)
-        category, offsets = self._of_item(tf.reshape(items, [-1]))
-        owner = tf.cast(tf.ragged.row_splits_to_segment_ids(offsets), tf.int32)
+        owner, category = self._of_item.pairs(tf.reshape(items, [-1]))
         hits = tf.gather(is_wanted, owner // tf.shape(items)[1] * self._count + category)
         hits = tf.math.unsorted_segment_sum(hits, owner, tf.size(items))
         return (tf.reshape(hits, tf.shape(items)) > 0) | ~wanted.is_filtered[:, None]

@@ -7,11 +7,11 @@ row that has too few items to return is filled with others, which its filters mu
 import tensorflow as tf
 from scipy import sparse
 
+from intentrec.models.ops.arrays import Lists
 from intentrec.models.serving.availability import Availability
 from intentrec.models.serving.categories import Categories, Wanted
 from intentrec.models.serving.partitions import Partitions
-from intentrec.models.serving.situation import EXCLUDED
-from intentrec.models.tables import Lists
+from intentrec.models.serving.state import EXCLUDED
 
 _SCANNED_PER_RESULT = 8  # At least, so that a long list of exclusions keeps its recall.
 

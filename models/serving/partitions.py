@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_recommenders as tfrs
 
-from intentrec.models.clusters import k_means
+from intentrec.models.ops.clusters import k_means
 from intentrec.schemas.metrics import IndexSummary
 
 _RECALL_AT = 100
@@ -74,11 +75,10 @@ class Partitions:
 
 def _best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Each query's exact top items."""
-    table, k = tf.constant(vectors), min(_RECALL_AT, len(vectors))
+    exact = tfrs.layers.factorized_top_k.BruteForce(k=min(_RECALL_AT, len(vectors)))
+    exact.index(tf.constant(vectors))
     parts = np.array_split(queries, math.ceil(len(queries) * len(vectors) / _SCORED_CELLS))
-    return np.concatenate(
-        [tf.math.top_k(tf.matmul(part, table, transpose_b=True), k).indices for part in parts]
-    )
+    return np.concatenate([exact(tf.constant(part))[1] for part in parts])
 
 
 def _worth_fitting(vectors: np.ndarray, queries: np.ndarray, partitions: int) -> np.ndarray:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from intentrec.models.behaviour_head import BehaviourHead
-from intentrec.models.groups import Groups, is_among
-from intentrec.models.log_sums import log_add
-from intentrec.models.ranker import Ranker
+from intentrec.models.features.trends import Trends
+from intentrec.models.layers.behaviour_head import BehaviourHead
+from intentrec.models.networks.ranker import Ranker
+from intentrec.models.ops.arrays import stored
+from intentrec.models.ops.groups import Groups, is_among
+from intentrec.models.ops.log_sums import log_add
 from intentrec.models.serving import replies
 from intentrec.models.serving.availability import Availability
 from intentrec.models.serving.categories import Categories, Wanted
@@ -23,9 +25,7 @@ from intentrec.models.serving.requests import (
     checked,
     request_spec,
 )
-from intentrec.models.serving.situation import EXCLUDED, Observer, Situation
-from intentrec.models.tables import stored
-from intentrec.models.trends import Trends
+from intentrec.models.serving.state import EXCLUDED, RequestState, StateEncoder
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS
@@ -62,10 +62,10 @@ class Recommender:
         self._is_live, self._categories = self._stock.is_live, Categories(catalog, is_live)
         self.index, self.index_summary = self._build_index(is_live, queries)
 
-        self.observer = Observer(policy, self.vectors, catalog, config)
+        self.state_encoder = StateEncoder(policy, self.vectors, catalog, config)
         self._spec = spec = request_spec(list(catalog.contexts))
         # One function, so that the policy is traced and saved once for all the signatures.
-        self._observe = tf.function(self.observer, input_signature=[spec], autograph=False)
+        self._encode = tf.function(self.state_encoder, input_signature=[spec], autograph=False)
         self.signatures: dict[str, tuple[Callable[[Request], Request], Specs]] = {
             "serving_default": (self.serve, spec),
             "recommend": (self.recommend, spec | CONTROLS),
@@ -74,7 +74,9 @@ class Recommender:
         if policy.intent:
             self.signatures["intent"] = (self.intent, spec)
         memory = policy.memory
-        self._shelves = memory and memory.hidden and stored(["", *memory.shelves.names])
+        self._category_index = (
+            memory and memory.hidden and stored(["", *memory.category_index.names])
+        )
 
     def _build_index(
         self, is_live: np.ndarray, queries: Callable[[], np.ndarray]
@@ -98,69 +100,73 @@ class Recommender:
         # Saving the variables without their Keras layers spares tracing each layer several times.
         module = tf.Module()
         used = [self._stock.weights, *(signature.variables for signature in signatures.values())]
-        if self._shelves is not None:  # For the report. As a signature, callers would rely on it.
+        if (
+            self._category_index is not None
+        ):  # For the report. As a signature, callers would rely on it.
             module.attention = trace(self.attention, self._spec)
             used.append(module.attention.variables)
         module.weights = list({w.ref(): w for weights in used for w in weights}.values())
-        module.tables = [*self.observer.reader.tables, self._categories.table, self._stock.table]
+        module.tables = [
+            *self.state_encoder.reader.tables,
+            self._categories.table,
+            self._stock.table,
+        ]
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, folder, signatures, options)
 
     def serve(self, request: Request) -> Request:
-        situation, k = self.situation(request), self._settings.k
-        unseen, unseen_logits = self._unseen(situation, k, None)
-        seen_logits = replies.leave_room(situation.seen_logits, unseen_logits, self._settings)
+        state, k = self.state(request), self._settings.k
+        unseen, unseen_logits = self._unseen(state, k, None)
+        seen_logits = replies.leave_room(state.seen_logits, unseen_logits, self._settings)
         names, logits = replies.best(
-            self._ids(unseen, situation), tf.concat([unseen_logits, seen_logits], 1), k
+            self._ids(unseen, state), tf.concat([unseen_logits, seen_logits], 1), k
         )
         scores = replies.falling_scores(logits, logits != EXCLUDED)  # So that the Gate sees NaN.
-        return self._stamped({"item_ids": names, "scores": scores}, situation)
+        return self._stamped({"item_ids": names, "scores": scores}, state)
 
     def recommend(self, request: Request) -> Request:
-        situation, k, explore = self.situation(request), request["k"], request["explore"]
+        state, k, explore = self.state(request), request["k"], request["explore"]
         is_seen = request["exclude_seen"][:, None] & (request["timestamps"] > 0)
         excluded = tf.concat(
             [request["exclude_ids"], tf.where(is_seen, request["item_ids"], "")], 1
         )
         wanted = self._categories.wanted(request["categories"])
         count = replies.pool_size(k, explore) + _count(excluded != "")
-        unseen, unseen_logits = self._unseen(situation, count, wanted)
+        unseen, unseen_logits = self._unseen(state, count, wanted)
 
-        names = self._ids(unseen, situation)
-        is_eligible = self._categories.allow(tf.concat([unseen, situation.seen], 1), wanted)
+        names = self._ids(unseen, state)
+        is_eligible = self._categories.allow(tf.concat([unseen, state.seen], 1), wanted)
         is_eligible &= ~is_among(names, excluded)
-        logits = tf.where(
-            is_eligible, tf.concat([unseen_logits, situation.seen_logits], 1), EXCLUDED
-        )
-        key = situation.key + " " + tf.strings.as_string(request["seed"])
-        return self._stamped(replies.fill_places(names, logits, k, explore, key), situation)
+        logits = tf.where(is_eligible, tf.concat([unseen_logits, state.seen_logits], 1), EXCLUDED)
+        key = state.key + " " + tf.strings.as_string(request["seed"])
+        return self._stamped(replies.fill_places(names, logits, k, explore, key), state)
 
     def intent(self, request: Request) -> Request:
-        situation = self.situation(request)
-        return self._stamped(situation.intent, situation)
+        state = self.state(request)
+        return self._stamped(state.intent, state)
 
     def attention(self, request: Request) -> Request:
         """α of each item in each category of the banks, for all rows end to end."""
-        found = self.situation(request).attention
-        names = {"item": self._names, "category": self._shelves}
+        found = self.state(request).attention
+        names = {"item": self._names, "category": self._category_index}
         return found | {k: tf.gather(tf.convert_to_tensor(v), found[k]) for k, v in names.items()}
 
     def log_probabilities(self, request: Request) -> Request:
         """log π of `action_ids`, over the whole catalogue, and log β or NaN."""
-        situation, ids = self.situation(request), request["action_ids"]
-        actions = self.observer.reader.items.lookup(ids)
+        state, ids = self.state(request), request["action_ids"]
+        actions = self.state_encoder.reader.items.lookup(ids)
         is_live, rows = tf.convert_to_tensor(self._is_live), tf.shape(ids)[0]
-        places = tf.range(rows)[:, None] * tf.size(is_live) + situation.seen
+        places = tf.range(rows)[:, None] * tf.size(is_live) + state.seen
         is_seen = tf.math.unsorted_segment_sum(
             tf.ones_like(places), places, rows * tf.size(is_live)
         )
         is_seen = tf.reshape(is_seen, [rows, -1]) > 0
 
-        logits = tf.matmul(situation.query, self.vectors, transpose_b=True)
+        logits = tf.matmul(state.query, self.vectors, transpose_b=True)
         logits = tf.where(is_live & ~is_seen, logits, EXCLUDED)
-        votes = tf.where(tf.gather(is_live, situation.voted), situation.vote_logits, EXCLUDED)
-        others = tf.concat([votes, situation.seen_logits], 1)
-        names = tf.concat([ids, self._ids(situation.voted, situation)], 1)
+        covisits = tf.where(tf.gather(is_live, state.covisited), state.covisit_logits, EXCLUDED)
+        others = tf.concat([covisits, state.seen_logits], 1)
+        names = tf.concat([ids, self._ids(state.covisited, state)], 1)
         width = tf.shape(ids)[1]
         own = Groups.of(names).log_total(_after(width, others))[:, :width]
         own = log_add(own, tf.gather(logits, actions, batch_dims=1))
@@ -168,45 +174,43 @@ class Recommender:
         log_policy = own - total[:, None]
 
         log_behaviour = tf.fill(tf.shape(ids), float("nan"))
-        if situation.behaviour:
-            query, shift = situation.behaviour
+        if state.behaviour:
+            query, shift = state.behaviour
             logits = tf.matmul(query, self._logged_vectors, transpose_b=True)
             logits += tf.cast(is_seen, tf.float32) * shift[:, None]
             total = tf.reduce_logsumexp(logits[:, UNKNOWN + 1 :], 1, keepdims=True)
             log_behaviour = tf.gather(logits, actions, batch_dims=1) - total
         return {"log_policy": log_policy, "log_behaviour": log_behaviour}
 
-    def situation(self, request: Request) -> Situation:
-        found = self._observe({name: request[name] for name in self._spec})
+    def state(self, request: Request) -> RequestState:
+        found = self._encode({name: request[name] for name in self._spec})
         is_allowed = self._stock.allows(found.seen_ids)
         return found._replace(seen_logits=tf.where(is_allowed, found.seen_logits, EXCLUDED))
 
     def _unseen(
-        self, situation: Situation, count: tf.Tensor | int, wanted: Wanted | None
+        self, state: RequestState, count: tf.Tensor | int, wanted: Wanted | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Items among which are the best `count` unseen ones, and the log of each one's weight."""
-        seen = situation.seen
-        found = self.index.search(situation.query, count + _count(seen != UNKNOWN), wanted)
-        items = tf.concat([found, situation.voted], 1)
+        seen = state.seen
+        found = self.index.search(state.query, count + _count(seen != UNKNOWN), wanted)
+        items = tf.concat([found, state.covisited], 1)
         vectors = tf.gather(tf.convert_to_tensor(self.vectors), items)
         groups, start = Groups.of(tf.concat([seen, items], 1)), tf.shape(seen)[1]
         is_first = groups.first_place()[:, start:] == start + tf.range(tf.shape(items)[1])
         # An item's catalogue logit counts once, and each of its votes besides.
-        votes = _after(start + tf.shape(found)[1], situation.vote_logits)
+        covisits = _after(start + tf.shape(found)[1], state.covisit_logits)
         logits = log_add(
-            tf.linalg.matvec(vectors, situation.query), groups.log_total(votes)[:, start:]
+            tf.linalg.matvec(vectors, state.query), groups.log_total(covisits)[:, start:]
         )
         is_eligible = is_first & tf.gather(tf.convert_to_tensor(self._is_live), items)
         return items, tf.where(is_eligible, logits, EXCLUDED)
 
-    def _ids(self, items: tf.Tensor, situation: Situation) -> tf.Tensor:
+    def _ids(self, items: tf.Tensor, state: RequestState) -> tf.Tensor:
         """Of `items`, and then of the history."""
-        return tf.concat(
-            [tf.gather(tf.convert_to_tensor(self._names), items), situation.seen_ids], 1
-        )
+        return tf.concat([tf.gather(tf.convert_to_tensor(self._names), items), state.seen_ids], 1)
 
-    def _stamped(self, reply: Request, situation: Situation) -> Request:
-        return reply | {"model_id": tf.fill(tf.shape(situation.key), self._model_id)}
+    def _stamped(self, reply: Request, state: RequestState) -> Request:
+        return reply | {"model_id": tf.fill(tf.shape(state.key), self._model_id)}
 
 
 def _count(flags: tf.Tensor) -> tf.Tensor:

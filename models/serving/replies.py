@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from intentrec.models.serving.requests import uniform
-from intentrec.models.serving.situation import EXCLUDED
+from intentrec.models.serving.state import EXCLUDED
 from intentrec.schemas.config import ServingConfig
 
 EXPLORED = 500  # Sampling draws from the best k + EXPLORED eligible items.

@@ -3,8 +3,8 @@ import json
 import pandas as pd
 
 import tests.bucket  # noqa: F401
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import simulate
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from tests.site import Site, days
 
 LOG = simulate(users=200, items_per_topic=10)

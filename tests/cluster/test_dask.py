@@ -1,11 +1,11 @@
 from distributed import Client, LocalCluster
 from tfx.orchestration.pipeline import Pipeline
 
-from intentrec.components import shuffle
-from intentrec.pipeline.beam import beam_args
+from intentrec.components.events import shuffle
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.pipeline.graph import DataSteps
-from intentrec.pipeline.local import run_steps
-from intentrec.pipeline.simulator import simulate
+from intentrec.pipeline.runners.beam import beam_args
+from intentrec.pipeline.runners.local import run_steps
 from intentrec.schemas.config import Config
 from tests.support import Prepared
 
@@ -21,7 +21,7 @@ def examples(root, config):
 
 
 def test_two_dask_workers_give_the_local_runners_examples(tmp_path, monkeypatch):
-    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 2_000)
+    monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 2_000)
     log, logs = simulate(users=300), tmp_path / "logs"
     logs.mkdir()
     for part in range(4):

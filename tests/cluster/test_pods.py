@@ -1,9 +1,9 @@
 import json
 import subprocess
 
-import tests.bucket  # noqa: F401
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import simulate
+import tests.shard  # noqa: F401
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from tests.kubeflow import commands, read_spec
 from tests.site import Site, days
 

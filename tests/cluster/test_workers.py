@@ -7,15 +7,15 @@ from contextlib import ExitStack
 
 import pytest
 
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.pipeline.rounds import run_round
-from intentrec.pipeline.simulator import simulate
 from intentrec.schemas.config import Config
 
 TWO_DEVICES = """
 import sys, numpy as np, intentrec.models, tensorflow as tf
 from intentrec.components.catalog import read_catalog
-from intentrec.models.team import Team
-from intentrec.models.training import Training
+from intentrec.models.training.strategy import Team
+from intentrec.models.training.loop import Training
 from intentrec.schemas.config import Config
 
 [cpu] = tf.config.list_physical_devices("CPU")

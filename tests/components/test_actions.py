@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.components.actions import discounted_returns, join_outcomes
+from intentrec.components.examples.actions import discounted_returns, join_outcomes
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import MINUTE_MS
 

@@ -3,8 +3,8 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from intentrec.components.cases import read_cases
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.examples.cases import read_cases
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas import features
 from intentrec.schemas.events import DAY_MS, MINUTE_MS, to_datetime
 from tests.support import START, actions_in, clicks_in, events_of, prepare, recommender_of, request
@@ -69,7 +69,7 @@ def test_y_is_masked_where_its_window_passes_the_cutoff(tmp_path):
 
 
 def test_x_from_beam_is_x_in_the_serving_graph(shop, trained):
-    recommender = recommender_of(trained, shop).observer
+    recommender = recommender_of(trained, shop).state_encoder
     asked = [(example, time) for example in shop.examples() for time in example["moment_times"]]
     histories = [events_of(example, before=time) for example, time in asked]
     _, events, now = recommender.read_history(request(histories, [time for _, time in asked]))
@@ -94,8 +94,8 @@ def test_long_timelines_and_huge_baskets_make_bounded_examples(tmp_path):
     examples = prepared.examples("fresh/Split-train")
     assert actions_in(examples) == clicks_in(log)
     for example in examples:
-        assert len(example["moment_times"]) <= features.STRETCH_MOMENTS
-        assert len(example["timestamps"]) <= 50 + 2 * features.STRETCH_EVENTS
+        assert len(example["moment_times"]) <= features.SEQUENCE_MOMENTS
+        assert len(example["timestamps"]) <= 50 + 2 * features.SEQUENCE_EVENTS
         first = example["moment_times"][0]
         if first != times[200]:
             assert len(events_of(example, before=first)) == min(50, (times < first).sum())

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intentrec.components import shuffle
-from intentrec.components.cases import read_cases
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.events import shuffle
+from intentrec.components.examples.cases import read_cases
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
 from intentrec.schemas.events import DAY_MS
 from tests.support import START, prepare
@@ -16,7 +16,7 @@ from tests.support import START, prepare
 def spread_out(tmp_path_factory):
     """Over several buckets, whose parts must be merged."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shuffle, "ROWS_PER_BUCKET", 700)
+        patch.setattr(shuffle, "ROWS_PER_SHARD", 700)
         return prepare(simulate(users=80), tmp_path_factory.mktemp("spread_out"))
 
 
@@ -81,9 +81,9 @@ def test_items_age_out(tmp_path):
     ]  # It is in the newest third.
 
 
-def test_folding_many_buckets_gives_the_catalogue_of_one(shop, tmp_path, monkeypatch):
-    monkeypatch.setattr("intentrec.components.shuffle.ROWS_PER_BUCKET", 1_000)
-    monkeypatch.setattr("intentrec.components.catalog._FOLDED_ROWS", 1)
+def test_folding_many_shards_gives_the_catalogue_of_one(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("intentrec.components.events.shuffle.ROWS_PER_SHARD", 1_000)
+    monkeypatch.setattr("intentrec.components.events.catalogs._FOLDED_ROWS", 1)
     one, many = shop.catalog(), prepare(shop.log, tmp_path).catalog()
     for name in ("items", "category_indices", "count_item", "count_tick", "count_events"):
         np.testing.assert_array_equal(getattr(many, name), getattr(one, name))

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intentrec.components.accuracy import Scored
-from intentrec.components.decision import Evidence, decide
-from intentrec.components.evaluator import Findings
-from intentrec.components.reward_estimates import Estimated, summarise
+from intentrec.components.evaluation.accuracy import Scored
+from intentrec.components.evaluation.decision import Evidence, decide
+from intentrec.components.evaluation.reward_estimates import Estimated, summarise
+from intentrec.components.evaluation.scoring import Findings
 from intentrec.schemas.config import GateConfig
 from intentrec.schemas.metrics import Evaluation
 

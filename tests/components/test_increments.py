@@ -11,13 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.components import replay, shuffle, split
-from intentrec.components.cases import read_cases
-from intentrec.components.ledger import hash_events, standing_of
-from intentrec.components.verdicts import quick_verdict
-from intentrec.pipeline.simulator import START_MS, simulate
+from intentrec.components.events import shuffle, splitting
+from intentrec.components.events.ledger import hash_events, status_of
+from intentrec.components.examples import replay
+from intentrec.components.examples.cases import read_cases
+from intentrec.components.output.verdicts import quick_verdict
+from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import DAY_MS, Standing, to_datetime
+from intentrec.schemas.events import DAY_MS, EventStatus, to_datetime
 from tests.site import Site, contents, days
 from tests.support import actions_in, clicks_in
 
@@ -41,7 +42,7 @@ def site(first_round, tmp_path):
 
 def new_times(site):
     events = site.events()
-    return sorted(events.timestamp[events.standing == Standing.NEW])
+    return sorted(events.timestamp[events.status == EventStatus.NEW])
 
 
 def is_plainly_unchanged(site, **settings):
@@ -76,10 +77,10 @@ def test_a_file_is_read_again_even_with_its_old_size_and_time(site):
 
 def test_events_are_known_in_whatever_file_they_come(site, monkeypatch):
     """One file that grows, then its compaction beside a copy, while the buckets split and merge."""
-    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 400)
+    monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 400)
     site.write("old", OLD, NEW)
     assert site.round().data.new_events == len(NEW)
-    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 2000)
+    monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 2000)
     (site.logs / "old.csv").unlink()
     pd.concat([LATER, NEW, OLD]).to_parquet(site.logs / "all.parquet")
     site.write("copy", LOG)
@@ -122,7 +123,7 @@ def test_a_warm_round_learns_what_is_new_and_tests_on_what_nobody_has_learned(si
     site.write("new", NEW, late)
     data, events = site.begin().data, site.events()
     cutoff, tail = data.plan.cutoff, NEW[NEW.timestamp >= data.plan.cutoff]
-    withheld = events[events.standing == Standing.WITHHELD]
+    withheld = events[events.status == EventStatus.WITHHELD]
     gate = read_cases(str(data.folder / "gate")).rewarded.to_pandas()
     assert gate.request_time.min() >= cutoff > OLD.timestamp.max()
     assert all(np.concatenate(gate.is_fair))
@@ -148,20 +149,20 @@ def test_slightly_late_events_are_tested_on_without_hiding_what_was_learned(site
 
 
 def test_events_from_long_ago_are_learned_and_the_last_gates_sample_is_the_test(site, monkeypatch):
-    monkeypatch.setattr(split, "WARM_TAIL_EVENTS", 300)
+    monkeypatch.setattr(splitting, "WARM_TAIL_EVENTS", 300)
     late = days(OLD, 2, 4).assign(
         user_id=lambda rows: "late-" + rows.user_id, timestamp=lambda rows: rows.timestamp + 1
     )
     site.write("late", late)
     data, events = site.begin().data, site.events()
-    withheld = events[events.standing == Standing.WITHHELD]
+    withheld = events[events.status == EventStatus.WITHHELD]
     gate = read_cases(str(data.folder / "gate")).rewarded.to_pandas()
     assert sorted(gate.request_time) == sorted(withheld.timestamp[withheld.reward > 0]) != []
     learned = actions_in(data.examples() + data.examples("fresh/Split-train"))
     assert clicks_in(late) <= learned
     assert not clicks_in(withheld) & learned
     site.finish()
-    assert (site.begin().events().standing == Standing.WITHHELD).sum() == len(withheld)
+    assert (site.begin().events().status == EventStatus.WITHHELD).sum() == len(withheld)
 
 
 def test_a_click_that_arrives_after_its_impression_is_learned(tmp_path, monkeypatch):
@@ -182,7 +183,7 @@ def test_a_revised_event_is_learned_again_but_is_no_test(site):
     site.write("old", days(OLD, 0, 8), days(OLD, 8, 9).assign(device="watch"))
     data = site.begin().data
     assert data.plan.new_events == len(days(OLD, 8, 9))
-    revised = site.events().query(f"standing == {Standing.REVISED:d}")
+    revised = site.events().query(f"standing == {EventStatus.REVISED:d}")
     assert clicks_in(revised) <= actions_in(data.examples())
     assert 0 < len(revised) == data.plan.new_events - site.summary.rows_new
     assert not set(
@@ -284,9 +285,9 @@ EVENTS = st.lists(
 @given(EVENTS, EVENTS)
 def test_the_new_events_are_the_difference_of_two_multisets(before, now):
     ledger = hashed(before).append_column("learned", [[True] * len(before)])
-    standing = standing_of(hashed(now), ledger)
+    status = status_of(hashed(now), ledger)
     new = Counter(
-        row for row, found in zip(sorted(now), standing, strict=True) if found == Standing.NEW
+        row for row, found in zip(sorted(now), status, strict=True) if found == EventStatus.NEW
     )
     assert new == Counter(now) - Counter(before)
 

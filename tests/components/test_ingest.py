@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from intentrec.components import buckets, shuffle
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.events import shards as shards
+from intentrec.components.events import shuffle
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.errors import InputError
 from tests.support import ingested
 
@@ -66,7 +67,7 @@ def test_equal_rows_are_repeats_but_a_second_copy_of_a_file_is_not(ingest_files)
 
 
 def test_rows_that_share_an_event_id_count_once_even_across_users(ingest_files, monkeypatch):
-    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 1)
+    monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 1)
     header = "user_id,item_id,timestamp,event_id\n"
     summary, table = ingest_files(
         header + "v,a,5,e1\nu,b,6,\nu,b,6,\n", header + "u,a,5,e1\nw,c,7,e2\n"
@@ -81,7 +82,7 @@ def test_rows_that_share_an_event_id_count_once_even_across_users(ingest_files, 
 
 
 def test_the_table_depends_on_the_events_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(shuffle, "ROWS_PER_BUCKET", 300)
+    monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 300)
     log = simulate(users=40)
     log["timestamp"] = log.timestamp // 600_000 * 600_000  # Many ties.
     log.to_parquet(tmp_path / "whole.parquet")
@@ -90,15 +91,15 @@ def test_the_table_depends_on_the_events_alone(tmp_path, monkeypatch):
     mixed[:500].to_csv(tmp_path / "parts/a.csv")
     mixed[500:].to_json(tmp_path / "parts/b.jsonl", orient="records", lines=True)
     summary, whole = ingested(tmp_path / "whole.parquet", tmp_path / "one")
-    assert summary.buckets > 2
+    assert summary.shards > 2
     monkeypatch.setattr(shuffle, "_MOST_WAYS", 2)  # So that it takes several passes.
     assert len(whole) == len(log)
     pd.testing.assert_frame_equal(ingested(tmp_path / "parts", tmp_path / "other")[1], whole)
 
 
 def test_a_robot_keeps_its_newest_events(ingest_files, monkeypatch):
-    monkeypatch.setattr(buckets, "MAX_EVENTS_PER_USER", 3)
-    monkeypatch.setattr(buckets, "ROWS_PER_BUCKET", 1)
+    monkeypatch.setattr(shards, "MAX_EVENTS_PER_USER", 3)
+    monkeypatch.setattr(shards, "ROWS_PER_SHARD", 1)
     texts = [
         "user_id,item_id,timestamp\n" + "".join(f"robot,a,{t}\n" for t in range(start, 20, 3))
         for start in (1, 2, 3)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.click_rates import ClickWorld, in_own_rows
-from intentrec.components.actions import logged_propensities
+from benchmarks.learning.click_rates import ClickWorld, in_own_rows
+from intentrec.components.examples.actions import logged_propensities
 from intentrec.components.logs.rewards import check_named_types
-from intentrec.pipeline.simulator import simulate
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from tests.site import Site, days

@@ -1,11 +1,11 @@
 from collections import Counter
 
-from intentrec.components.rules import rank_by_rules
+from intentrec.components.evaluation.baselines import rank_by_baselines
 
 
 def test_the_rules_follow_the_log(shop):
     log = shop.log[(shop.log.timestamp < shop.plan.before_cutoff.stop) & (shop.log.item_id != "")]
-    rules = rank_by_rules(shop.catalog(), [["x", "y", "y", "toys-1", ""], []])
+    rules = rank_by_baselines(shop.catalog(), [["x", "y", "y", "toys-1", ""], []])
     counts = log.item_id.value_counts()
     assert counts[rules["popular"][0]].tolist() == counts[:10].tolist()
     assert rules["own_history"][0][:3] == ["y", "toys-1", "x"]

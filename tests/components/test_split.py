@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intentrec.components.event_table import Bucket
-from intentrec.components.log_end import find_end
-from intentrec.components.split import split
+from intentrec.components.events.event_table import Shard
+from intentrec.components.events.log_end import find_end
+from intentrec.components.events.splitting import split
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import DAY_MS, HOUR_MS
@@ -38,12 +38,10 @@ def test_a_quiet_night_or_a_pause_is_not_the_end():
 
 
 def test_the_gate_gets_a_fifth_of_the_tails_users(shop):
-    bucket = Bucket.read(str(shop.folder / "events"), 0)
+    shard = Shard.read(str(shop.folder / "events"), 0)
     plan = shop.plan
-    tail_users = len(set(bucket.user[bucket.time >= plan.before_cutoff.stop]))
-    assert (
-        len(set(bucket.user[plan.gate.holds(bucket.user_hash, bucket.time)])) == tail_users // 5 > 0
-    )
+    tail_users = len(set(shard.user[shard.time >= plan.before_cutoff.stop]))
+    assert len(set(shard.user[plan.gate.holds(shard.user_hash, shard.time)])) == tail_users // 5 > 0
     assert plan.validation.since < plan.before_cutoff.stop
 
 

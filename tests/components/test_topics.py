@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
-from intentrec.components.event_table import Bucket, encode
-from intentrec.components.novelty import novelty
+from intentrec.components.events.event_table import Shard, encode
+from intentrec.components.examples.novelty import novelty
 from intentrec.components.topics import find_topics
 from intentrec.schemas.config import TopicsConfig
 from tests.support import START, prepare
@@ -37,9 +37,9 @@ def test_novelty_against_a_naive_loop(events):
     user, time, item, kind, reward = zip(*events, strict=True)
     text = {"user_id": user, "item_id": item, "event_type": kind}
     columns = {name: encode(pa.chunked_array([values])) for name, values in text.items()}
-    bucket, topic = Bucket(pa.table(columns | {"timestamp": time})), {"a": 0, "b": 0, "c": 1}
+    shard, topic = Shard(pa.table(columns | {"timestamp": time})), {"a": 0, "b": 0, "c": 1}
     topics = pa.table({"item": list(topic), "topic": list(topic.values())})
-    found = novelty(bucket, np.array(reward), topics, np.arange(len(events)))
+    found = novelty(shard, np.array(reward), topics, np.arange(len(events)))
     consumed = [e for e in events if e[2] and (e[3] == "click" or e[4])]
     for flags, thing in zip(found, (str, topic.get), strict=True):
         for flag, (who, when, *_) in zip(flags, events, strict=True):

@@ -3,7 +3,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.models.behaviour import Activity
+from intentrec.models.features.behaviour import Activity
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import MINUTE_MS
 from intentrec.schemas.features import x_names, y_names

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.models.correction import reinforce_loss
+from intentrec.models.losses.correction import reinforce_loss
 from intentrec.schemas.config import ModelConfig
 
 

@@ -8,12 +8,12 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.models import neighbours
-from intentrec.models.history import NEVER, Events, History
-from intentrec.models.inputs import Reader
-from intentrec.models.recency import recency_weights
-from intentrec.models.repeats import describe_repeats
-from intentrec.models.trends import Trends
+from intentrec.models.data.recency import recency_weights
+from intentrec.models.features import covisitation as neighbours
+from intentrec.models.features.history import NEVER, Events, History
+from intentrec.models.features.inputs import Reader
+from intentrec.models.features.repeats import describe_repeats
+from intentrec.models.features.trends import Trends
 from intentrec.schemas.split import TICKS
 from tests.support import START, prepare
 
@@ -71,13 +71,13 @@ def test_votes_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
             tf.constant([seen]), tf.constant([["click"] * 4]), tf.constant([[1, 2, 3, 4]], tf.int64)
         )
         history = History(events, tf.constant([[9]], tf.int64))
-        votes = reader.inputs(
+        covisits = reader.inputs(
             history,
             tf.constant([0], tf.int64),
             tf.constant([tick]),
             [tf.constant([""])],
             tf.zeros([1, 1]),
-        ).votes
+        ).covisits
         expected = Counter()
         for source in seen[-neighbours.SOURCES :]:
             rows = np.flatnonzero(
@@ -89,7 +89,7 @@ def test_votes_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
         expected = {
             item: n for item, n in expected.items() if item and catalog.items[item - 1] not in seen
         }
-        assert Counter(item for item in votes.item.numpy()[0] if item) == expected != {}
+        assert Counter(item for item in covisits.item.numpy()[0] if item) == expected != {}
 
 
 def test_old_events_count_less_only_where_the_items_turn_over(tmp_path):

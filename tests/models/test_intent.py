@@ -1,13 +1,19 @@
+import dataclasses
 import math
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.experiments import beside_blind
-from intentrec.models.distributions import LOG_VARIANCE_RANGE, Categorical, Gaussian, soft_clip
-from intentrec.models.intent import LatentIntent, Moments, elbo
-from intentrec.models.surprise import KINDS, MomentKinds
+from benchmarks.learning.experiments import beside_blind
+from intentrec.models.layers.distributions import (
+    LOG_VARIANCE_RANGE,
+    Categorical,
+    Gaussian,
+    soft_clip,
+)
+from intentrec.models.layers.intent import LatentIntent, Moments, elbo
+from intentrec.models.metrics.surprise import KINDS, MomentKinds
 from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.features import x_names, y_names
 from intentrec.schemas.signatures import INTENT_WIDTH
@@ -57,8 +63,12 @@ def test_prior_and_posterior_start_near_the_standard_normal(shop):
         assert max(found.kl_divergence(standard)) < 0.02
 
 
-def test_z_is_narrower_than_y_for_a_log_with_one_event_type():
-    assert len(y_names(["click"])) > INTENT_WIDTH
+def test_z_is_narrower_than_y_for_a_log_with_one_event_type(shop):
+    intent = LatentIntent(dataclasses.replace(shop.catalog(), event_types=[""]), ModelConfig())
+    prior = intent.prior(
+        tf.ones([1, len(x_names([""]))]), tf.ones([1, 4]), tf.ones([1, 1], tf.int32)
+    )
+    assert prior.mean.shape[1] < intent.decoder(prior.mean).mean.shape[1]
 
 
 def test_a_discrete_sample_is_one_hot_as_often_as_it_should_be_and_has_a_gradient():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.models.reinforce import Reinforce
-from intentrec.models.training import Training
-from intentrec.pipeline.simulator import START_MS
+from intentrec.models.losses.reinforce import Reinforce
+from intentrec.models.training.loop import Training
+from intentrec.pipeline.experiments.simulator import START_MS
 from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.events import DAY_MS
 from intentrec.schemas.split import TICKS
@@ -53,11 +53,11 @@ def test_the_pairwise_loss_falls_on_unvisited_items_of_the_same_category(shop, t
     batch, topic = next(training.sample()), [""] + [i.split("-")[0] for i in shop.catalog().items]
     rows, alike = batch.inputs.steps.row.numpy(), []
     banks = (batch.inputs.banks.in_long | batch.inputs.banks.in_short)[batch.inputs.asked].numpy()
-    columns = (*batch.actions[:2], *batch.rivals[:2])
-    for asker, chosen, rivals, share in zip(*(c.numpy() for c in columns), strict=True):
+    columns = (*batch.actions[:2], *batch.pairs[:2])
+    for asker, chosen, pairs, share in zip(*(c.numpy() for c in columns), strict=True):
         visited = {chosen, *batch.inputs.item.numpy()[rows[asker]][banks[asker]]}
         assert share.sum() == pytest.approx(1)
-        assert visited.isdisjoint(rivals[share > 0])
-        alike += [topic[rival] == topic[chosen] for rival in rivals[share > 0]]
+        assert visited.isdisjoint(pairs[share > 0])
+        alike += [topic[rival] == topic[chosen] for rival in pairs[share > 0]]
     assert np.mean(alike) > 0.95
     assert training.run(60, 600, str(tmp_path)).figures["policy_loss"] < 0.9 * np.log(2)

@@ -8,18 +8,19 @@ import tensorflow as tf
 from scipy.special import softmax
 
 from benchmarks.protocol.measures import category_measures, item_measures
-from intentrec.models.banks import fill_banks
-from intentrec.models.history import NEVER, Events, History
-from intentrec.models.ka_memnn import UserNetwork
-from intentrec.models.pairwise import RivalSampler, log_preference, rival_shares
-from intentrec.models.repeats import describe_repeats
-from intentrec.models.shelves import Shelves
+from intentrec.models.data.pairs import PairSampler, pair_shares
+from intentrec.models.features.banks import fill_banks
+from intentrec.models.features.category_index import CategoryIndex
+from intentrec.models.features.history import NEVER, Events, History
+from intentrec.models.features.repeats import describe_repeats
+from intentrec.models.losses.pairwise import log_preference
+from intentrec.models.networks.ka_memnn import UserNetwork
 from intentrec.schemas.config import ModelConfig, TopicsConfig
 
 GAP, WIDTH = 2, 8
 CATEGORIES = {1: [1], 2: [1, 2], 3: [1], 4: [2], 5: [0], 6: [0], 7: [1, 2, 3], 8: [4]}
 PAIRS = [(item, category) for item, own in CATEGORIES.items() for category in own if category]
-SHELVES = Shelves(list("abcd"), *np.transpose(PAIRS), 9)
+SHELVES = CategoryIndex(list("abcd"), *np.transpose(PAIRS), 9)
 VARIANTS = [
     *({"pooling": name} for name in ("weighted", "average", "max")),
     *({"ablation": name} for name in ("gc", "nc", "l", "s", "ls")),
@@ -121,10 +122,10 @@ def test_nothing_at_or_after_the_target_reaches_the_banks_or_the_category_embedd
 
 def test_the_pairwise_loss_and_its_penalty():
     network, vectors, *_ = world(0, embedding_l2=2, weight_l2=3)
-    share = rival_shares(tf.constant([[True] * 4 + [False] * 4, [True] * 7 + [False], [True] * 8]))
-    rivals = tf.tile(tf.range(8.0)[None], [3, 1])
+    share = pair_shares(tf.constant([[True] * 4 + [False] * 4, [True] * 7 + [False], [True] * 8]))
+    pairs = tf.tile(tf.range(8.0)[None], [3, 1])
     expected = [-(np.log1p(np.exp(3)) + np.log1p(np.exp(4))) / 2, -np.log1p(np.exp(6)), 0]
-    np.testing.assert_allclose(log_preference(tf.ones(3), rivals, share), expected, rtol=1e-6)
+    np.testing.assert_allclose(log_preference(tf.ones(3), pairs, share), expected, rtol=1e-6)
     squares = [np.sum(np.square(w)) for w in network.memory.trainable_weights]
     rows = np.sum(network.users.rows[1] ** 2) + np.sum(vectors**2) / 9
     assert len(squares) == 6
@@ -134,7 +135,7 @@ def test_the_pairwise_loss_and_its_penalty():
 
 def test_negatives_share_a_category_with_the_positive():
     item = np.repeat(np.arange(9, dtype=np.int32), 20)
-    drawn = RivalSampler(SHELVES).draw(tf.constant(item), tf.constant([0, 0])).numpy()
+    drawn = PairSampler(SHELVES).draw(tf.constant(item), tf.constant([0, 0])).numpy()
     for chosen, own in CATEGORIES.items():
         alike = {a for a, categories in CATEGORIES.items() if set(categories) & set(own)}
         assert set(drawn[item == chosen, :6].ravel()) == alike
@@ -143,8 +144,8 @@ def test_negatives_share_a_category_with_the_positive():
 
 def test_a_log_without_categories_uses_its_topics(shop):
     catalog = dataclasses.replace(shop.catalog(), categories=[])
-    shelves = Shelves.of(catalog, TopicsConfig(clusters=8))
-    names = [shelves.names[p - 1] for p in shelves.matrix.indices]
+    category_index = CategoryIndex.of(catalog, TopicsConfig(clusters=8))
+    names = [category_index.names[p - 1] for p in category_index.matrix.indices]
     pairs = zip(catalog.items, names, strict=True)
     assert np.mean([name.startswith(f"like {item.split('-')[0]}") for item, name in pairs]) > 0.6
 

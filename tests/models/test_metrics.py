@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from intentrec.models.intervals import Ratio
-from intentrec.models.metrics import accuracy
+from intentrec.models.metrics.intervals import Ratio
+from intentrec.models.metrics.ranking import accuracy, ranks
 
 
 def test_accuracy_worked_out_by_hand():
     rankings = [["a", "b", "c"], [*"defghijklm", "a"]]
-    found = accuracy(rankings, [["a", "c"], ["a"]], np.array([1, 2, 1]), [*"abcdwxyz"])
+    found = accuracy(
+        rankings, ranks(rankings, [["a", "c"], ["a"]]), np.array([1, 2, 1]), [*"abcdwxyz"]
+    )
     assert found.ndcg == pytest.approx((1 + 2 / math.log2(4)) / 4)
     assert found.hit_rate == pytest.approx(3 / 4)
     assert found.mrr == pytest.approx((1 + 2 / 3) / 4)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from intentrec.models.off_policy import Weighted
+from intentrec.models.metrics.off_policy import Weighted
 
 RATES = np.linspace(0.05, 0.4, 20)
 TARGET, LOGGING = RATES**2 / (RATES**2).sum(), RATES**-1 / (RATES**-1).sum()

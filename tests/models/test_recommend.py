@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from intentrec.models.serving.partitions import Partitions
 from intentrec.pipeline.client import Client, grpc_request
-from intentrec.pipeline.simulator import START_MS, TOPICS
+from intentrec.pipeline.experiments.simulator import START_MS, TOPICS
 from intentrec.schemas.events import DAY_MS
-from intentrec.schemas.signatures import ExportCard
-from tests.support import recommender_of, request, signatures_of
+from tests.support import export_card, recommender_of, request, signatures_of
 
 NOW = START_MS + 13 * DAY_MS
 KNOWN = [f"{topic}-{number}" for topic in TOPICS for number in range(1, 16)]
@@ -141,15 +140,7 @@ def test_intent_is_the_prior_and_follows_behaviour(serve):
 
 
 def test_the_clients_grpc_request_is_answered(serve):
-    card = ExportCard(
-        model_id="",
-        signatures=[],
-        event_types=[],
-        context=["device"],
-        history_events=5,
-        reach_back_ms=0,
-        k=1,
-    )
+    card = export_card(history_events=5)
     client, events = (
         Client(card),
         [{"item_id": "toys-1", "event_type": "click", "timestamp": NOW - 540_000}],

@@ -2,15 +2,20 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.models import batches
-from intentrec.models.batches import BatchMaker
-from intentrec.models.negatives import NegativeSampler
-from intentrec.models.policy import Policy
-from intentrec.models.reinforce import Reinforce
+from intentrec.models.data import batches
+from intentrec.models.data.batches import BatchMaker
+from intentrec.models.data.negatives import NegativeSampler
+from intentrec.models.losses.objectives import objective_of
+from intentrec.models.losses.reinforce import Reinforce
+from intentrec.models.networks.policy import Policy
 from intentrec.models.serving.recommender import Recommender
 from intentrec.schemas.config import ModelConfig, ServingConfig
 from intentrec.schemas.split import TICKS
 from tests.support import events_of, request
+
+
+def model_of(policy):
+    return Reinforce(policy, objective_of(policy.settings, False))
 
 
 def batch_of(maker, records):
@@ -30,7 +35,7 @@ def gradient_size(loss, tape, weights):
 def test_each_loss_reaches_its_own_weights_only(trained, records):
     policy = trained.policy
     with tf.GradientTape(persistent=True) as tape:
-        losses = Reinforce(policy).losses_of(batch_of(trained.batches, records), training=True)
+        losses = model_of(policy).losses_of(batch_of(trained.batches, records), training=True)
     intent = policy.intent.trainable_weights
     others = [w for w in policy.trainable_weights if not any(w is own for own in intent)]
     assert not any(gradient_size(losses.recommendation, tape, intent))
@@ -40,7 +45,7 @@ def test_each_loss_reaches_its_own_weights_only(trained, records):
 
 
 def test_the_loss_is_l_rec_minus_lambda_elbo(trained, records):
-    model, batch = Reinforce(trained.policy), batch_of(trained.batches, records)
+    model, batch = model_of(trained.policy), batch_of(trained.batches, records)
     tf.random.set_seed(1)
     parts = model.losses_of(batch, training=False)
     tf.random.set_seed(1)
@@ -57,7 +62,7 @@ def test_an_unknown_y_is_not_read(trained, records):
         tf.random.set_seed(1)
         values.append(
             float(
-                Reinforce(trained.policy).losses_of(batch._replace(y=y, y_known=known), False).elbo
+                model_of(trained.policy).losses_of(batch._replace(y=y, y_known=known), False).elbo
             )
         )
     assert values[0] == values[1] != values[2]
@@ -66,7 +71,7 @@ def test_an_unknown_y_is_not_read(trained, records):
 def test_the_behaviour_head_and_the_policy_do_not_train_each_other(shop, records):
     config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
     batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
-    model = Reinforce(Policy(shop.catalog(), config))
+    model = model_of(Policy(shop.catalog(), config))
     with tf.GradientTape(persistent=True) as tape:
         losses = model.losses_of(batch, training=True)
     head = model.policy.behaviour_head.trainable_weights
@@ -106,7 +111,7 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
         pair for pair in zip(records, shop.examples(), strict=True) if pair[1]["length"][0] <= 40
     ][:12]
     batch = batch_of(maker, [record for record, _ in short])
-    model = Reinforce(Policy(catalog, config))
+    model = model_of(Policy(catalog, config))
     model.compute_loss(batch)
     random = np.random.default_rng(0)
     for weight in model.policy.trainable_weights:
@@ -125,7 +130,7 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
     found = recommender.log_probabilities(inputs | {"action_ids": tf.stack([chosen] * 2, 1)})
     np.testing.assert_allclose(found["log_policy"][:, 0], log_policy, atol=2e-4)
     if model.policy.behaviour_head:
-        estimated = model.logged(batch, decision).log_behaviour
+        estimated = model.objective.logging_policy(model.policy, batch, decision)[0]
         np.testing.assert_allclose(found["log_behaviour"][:, 0], estimated, atol=2e-4)
 
 
@@ -144,10 +149,14 @@ def test_an_actions_baseline_does_not_depend_on_the_rest_of_its_batch(shop, reco
     """Batches hold timelines of one length, which is itself an outcome."""
     config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
     batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
-    model = Reinforce(Policy(shop.catalog(), config), mean_return=0.5)
+    model = model_of(Policy(shop.catalog(), config))
+    model.objective.mean_return = 0.5
     decision, weight = model.log_policy(batch, training=False)[1], batch.actions.weight
     luckier = batch._replace(
         actions=batch.actions._replace(weight=tf.concat([weight[:1], 9 * weight[1:]], 0))
     )
-    found = [float(model.logged(some, decision).advantage[0]) for some in (batch, luckier)]
-    assert found == pytest.approx([float(weight[0]) - 0.5] * 2)
+    found = [
+        float(model.objective.logging_policy(model.policy, some, decision)[1][0])
+        for some in (batch, luckier)
+    ]
+    assert found == pytest.approx([0.5] * 2)

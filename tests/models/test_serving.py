@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.models.training import Training
-from intentrec.pipeline.simulator import START_MS
+from intentrec.models.training.loop import Training
+from intentrec.pipeline.experiments.simulator import START_MS
 from intentrec.schemas.events import DAY_MS
 from intentrec.schemas.split import TICKS
 from tests.support import START, prepare, recommender_of, request, signatures_of

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.models import feed
-from intentrec.models.encoders import ENCODERS, gru
-from intentrec.models.training import Training
+from intentrec.models.data import dataset as dataset
+from intentrec.models.layers.encoders import SequenceEncoder, gru
+from intentrec.models.training.loop import Training
+from intentrec.schemas.registry import ENCODERS
 from intentrec.schemas.split import TICKS
 
 
@@ -67,9 +68,9 @@ def test_a_checkpoint_from_before_there_were_categories_is_restored(shop):
 
 @pytest.mark.parametrize("window", [500, 10**9])
 def test_a_pass_reads_every_example_once(shop, monkeypatch, window):
-    monkeypatch.setattr(feed, "_WINDOW_EVENTS", window)
-    monkeypatch.setattr(feed, "_BLOCK", 16)
-    examples = feed.Feed(shop.paths(), shop.catalog().ticks, np.ones(TICKS))
+    monkeypatch.setattr(dataset, "_WINDOW_EVENTS", window)
+    monkeypatch.setattr(dataset, "_BLOCK", 16)
+    examples = dataset.ExampleDataset(shop.paths(), shop.catalog().ticks, np.ones(TICKS))
     read = [
         record
         for records, *_ in examples.one_pass(200, np.random.default_rng(0))
@@ -80,11 +81,16 @@ def test_a_pass_reads_every_example_once(shop, monkeypatch, window):
 
 @pytest.mark.parametrize("name", ENCODERS)
 def test_encoders_are_causal(name):
-    encoder, steps = ENCODERS[name](16), tf.random.stateless_normal([2, 6, 16], [0, 0])
+    encoder, steps = SequenceEncoder(name, 16), tf.random.stateless_normal([2, 6, 16], [0, 0])
     whole = encoder(steps).numpy()
     np.testing.assert_allclose(encoder(steps[:, :4]), whole[:, :4], atol=1e-5)
     assert not np.allclose(encoder(steps[:, 1:])[:, -1], whole[:, -1])
 
 
-def test_the_gru_is_eligible_for_cudnn():
-    assert gru(16)._could_use_gpu_kernel
+def test_the_gru_is_one_that_a_gpu_would_run_with_cudnn():
+    """Keras offers TensorFlow the fused kernel only for a GRU with the right settings."""
+    traced = tf.function(gru(16), autograph=False).get_concrete_function(tf.TensorSpec([2, 6, 16]))
+    functions = traced.graph.as_graph_def().library.function
+    assert any(
+        node.op.startswith("CudnnRNN") for function in functions for node in function.node_def
+    )

@@ -9,8 +9,9 @@ import threading
 import time
 from pathlib import Path
 
-from intentrec.components import files
-from intentrec.pipeline import cli, local
+from intentrec.components.runtime import files
+from intentrec.pipeline.cli import main as cli
+from intentrec.pipeline.runners import local
 
 
 def _before(step, action):

@@ -6,18 +6,10 @@ from datetime import datetime
 import pytest
 
 from intentrec.pipeline.client import Client, rest_request
-from intentrec.schemas.signatures import ExportCard
+from tests.support import export_card
 
 NOW = 1_735_689_600_000
-CARD = ExportCard(
-    model_id="m",
-    signatures=[],
-    event_types=[],
-    context=["device"],
-    history_events=3,
-    reach_back_ms=0,
-    k=1,
-)
+CARD = export_card(history_events=3)
 
 
 def test_rows_have_fixed_widths_and_keep_the_newest_events():

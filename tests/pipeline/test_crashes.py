@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.pipeline.cli import main
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.pipeline.graph import build_steps
-from intentrec.pipeline.simulator import START_MS, simulate
 from intentrec.schemas.config import Config
 from tests.pipeline import doomed
 from tests.site import Site, contents, days
@@ -23,7 +23,7 @@ STEPS = [step.id for step in build_steps(Config(logs="log"), "out")]
 # Forked from a process that has imported TFX, which saves ten seconds each time.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["intentrec.pipeline.graph", "intentrec.pipeline.local", "intentrec.components.trainer"]
+    ["intentrec.pipeline.graph", "intentrec.pipeline.runners.local", "intentrec.components.trainer"]
 )
 
 

@@ -7,16 +7,16 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from benchmarks.click_rates import ClickWorld, in_own_rows
-from intentrec.components.exported import Export
+from benchmarks.learning.click_rates import ClickWorld, in_own_rows
 from intentrec.components.report.heat_map import Cell
 from intentrec.components.report.page import Example, render
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.closed_loop import measure, run_loop
-from intentrec.pipeline.differences import paired_variants
+from intentrec.components.serving.exported import Export
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.closed_loop import measure, run_loop
+from intentrec.pipeline.experiments.differences import paired_variants
+from intentrec.pipeline.experiments.simulator import simulate
+from intentrec.pipeline.experiments.world import SLATE, World
 from intentrec.pipeline.rounds import run_round
-from intentrec.pipeline.simulator import simulate
-from intentrec.pipeline.world import SLATE, World
 from intentrec.schemas.comparison import PerUser
 from intentrec.schemas.config import Config
 from intentrec.schemas.metrics import Curves, Metrics

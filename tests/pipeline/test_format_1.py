@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from intentrec.pipeline.cli import main
+from intentrec.pipeline.cli.main import main
 from tests.site import contents
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/format-1.tar.xz"

@@ -4,8 +4,8 @@ import sys
 import pandas as pd
 import pytest
 
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import simulate
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.config import load_config
 from intentrec.schemas.errors import InputError
 from tests.support import ingested
@@ -28,7 +28,9 @@ def test_a_warehouses_export_needs_no_edit_and_no_tensorflow(tmp_path):
     export.assign(play_time_ms=5000, created_at=LOG.timestamp * 1000).to_csv("export.csv", sep=";")
     LOG.to_csv("clean.csv")
     (tmp_path / "conf").mkdir()
-    program = "import sys; from intentrec.pipeline.cli import main; print(main(), *sys.modules)"
+    program = (
+        "import sys; from intentrec.pipeline.cli.main import main; print(main(), *sys.modules)"
+    )
     arguments = [sys.executable, "-c", program, "init", "export.csv", "-o", "conf/a.yaml"]
     done = subprocess.run(arguments, capture_output=True, text=True)
     status, *modules = done.stdout.splitlines()[-1].split()

@@ -12,10 +12,10 @@ from kfp import components
 from kfp.kubernetes import kubernetes_executor_config_pb2
 from kfp.pipeline_spec import pipeline_spec_pb2
 
-from intentrec.pipeline.beam import beam_args
-from intentrec.pipeline.cli import main
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.pipeline.graph import build_steps
-from intentrec.pipeline.simulator import simulate
+from intentrec.pipeline.runners.beam import beam_args
 from intentrec.schemas.config import BeamConfig, Config
 from intentrec.schemas.errors import InputError
 from tests.kubeflow import commands, containers, read_spec

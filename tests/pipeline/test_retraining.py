@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from intentrec.components import files
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.runtime import files
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from tests.site import Site, contents, days
 from tests.support import request
 

@@ -13,8 +13,8 @@ import pytest
 
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.takedowns import take_down
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import START_MS, simulate
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS
 from intentrec.schemas.folder import FolderRecord
@@ -237,7 +237,7 @@ def test_bad_input_found_inside_a_step_exits_2(tmp_path, capfd):
 def test_mistakes_are_named_before_tensorflow_is_loaded(tmp_path, arguments, cause):
     (tmp_path / "log.csv").write_text("user_id,sku,timestamp\nu,a,1\n")
     program = (
-        "import sys; from intentrec.pipeline.cli import main; "
+        "import sys; from intentrec.pipeline.cli.main import main; "
         "print(main(), 'tensorflow' in sys.modules)"
     )
     done = subprocess.run(

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 
@@ -76,3 +77,13 @@ def test_every_setting_is_documented():
             else [section]
         )
         assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_a_log_can_be_a_path_or_a_dataframe(tmp_path):
+    assert Config(logs=tmp_path, items=tmp_path / "a.csv").items == str(tmp_path / "a.csv")
+    config = Config(logs=pd.DataFrame({"item_id": [7, "a", None]}))
+    copy, path = config.model_copy(update={"seed": 1}), Path(config.logs)
+    del config
+    assert pd.read_parquet(copy.logs).item_id.fillna("").tolist() == ["7", "a", ""]
+    del copy
+    assert not path.exists()

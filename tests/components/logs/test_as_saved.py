@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.components.logs.cells import as_numbers
+from intentrec.components.events.splitting import split
 from intentrec.components.logs.parse import parse_file
-from intentrec.components.split import split
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.logs.values.cells import as_numbers
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import MAX_ROW_BYTES

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from intentrec.components.cases import read_cases
+from intentrec.components.evaluation.baselines import rank_by_baselines
+from intentrec.components.examples.cases import read_cases
 from intentrec.components.logs.items import read_items
 from intentrec.components.output.takedowns import take_down
 from intentrec.components.output.versions import rollback
-from intentrec.components.rules import rank_by_rules
-from intentrec.models.items import ItemVectors
-from intentrec.pipeline.simulator import simulate
+from intentrec.models.layers.items import ItemVectors
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.signatures import unavailable_as_text
@@ -73,10 +73,10 @@ def test_the_table_reaches_the_catalogue_the_cases_and_the_rules(tmp_path):
     table.write_text(f"item_id,category,available,vector\nfresh,x,1,3 4\n{gone},x,0,\n")
     catalog = site.begin(items=str(table)).data.catalog()
     fresh, old = (catalog.items.index(item) + 1 for item in ("fresh", gone))
-    shelves = catalog.category_indices[catalog.category_starts[[fresh, old]]]
-    assert [catalog.categories[index - 1] for index in shelves] == ["x", "x"]
+    category_index = catalog.category_indices[catalog.category_starts[[fresh, old]]]
+    assert [catalog.categories[index - 1] for index in category_index] == ["x", "x"]
     assert catalog.live_items(0)[fresh]
-    assert gone not in str(rank_by_rules(catalog, [[gone]]))
+    assert gone not in str(rank_by_baselines(catalog, [[gone]]))
     assert gone not in str(read_cases(str(site.work / "test")).rewarded["chosen"].to_pylist())
     vectors = ItemVectors(catalog, 8, use_categories=False)
     added = vectors(np.array([fresh, old])) - vectors.ids(np.array([fresh, old]))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from intentrec.components.logs.dates import INVALID
-from intentrec.components.logs.times import parse_times
+from intentrec.components.logs.values.dates import INVALID
+from intentrec.components.logs.values.times import parse_times
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import to_datetime

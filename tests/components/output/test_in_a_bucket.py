@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from intentrec.components import files
 from intentrec.components.output.folder import OutputFolder
 from intentrec.components.output.leases import Lease
 from intentrec.components.output.locks import claim_round, round_lock, serving_lock
 from intentrec.components.output.pruning import sweep_versions
 from intentrec.components.output.versions import publish, restorable_versions, rollback
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.runtime import files
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.errors import Busy
 from tests.bucket import Bucket
 from tests.site import Site, days

@@ -7,14 +7,14 @@ import sys
 
 import pytest
 
-from intentrec.components import files
 from intentrec.components.output import pruning
 from intentrec.components.output.history import round_numbers
+from intentrec.components.output.start import choose_start
+from intentrec.components.output.verdicts import quick_verdict
 from intentrec.components.output.versions import restorable_versions, resume, rollback
-from intentrec.components.start import choose_start
-from intentrec.components.verdicts import quick_verdict
-from intentrec.pipeline.cli import main
-from intentrec.pipeline.simulator import simulate
+from intentrec.components.runtime import files
+from intentrec.pipeline.cli.main import main
+from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.errors import InputError
 from tests.site import Site, contents, days
 
@@ -153,7 +153,7 @@ def test_a_stop_at_any_write_leaves_a_whole_version_serving(site, tmp_path, monk
 
 def test_the_commands_are_quiet_and_light(site):
     program = (
-        "import sys; from intentrec.pipeline.cli import main\n"
+        "import sys; from intentrec.pipeline.cli.main import main\n"
         "for name in ('rollback', 'history', 'resume'): assert not main([name, sys.argv[1]])\n"
         "assert not {'tensorflow', 'tfx'} & set(sys.modules)"
     )

@@ -1,0 +1,1 @@
+"""Accuracy on six public logs, beside baselines and over hourly rounds."""

@@ -1,0 +1,1 @@
+"""What the off-policy correction, long-term returns and intent are worth."""

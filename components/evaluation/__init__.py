@@ -1,0 +1,1 @@
+"""Scores exports beside the baselines, and holds the Gate's rules."""

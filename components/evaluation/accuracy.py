@@ -1,0 +1,101 @@
+"""How high each ranker puts the items that held-out users went on to choose."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.models.metrics import ranking
+from intentrec.models.metrics.intervals import Ratio
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.events import context_field
+from intentrec.schemas.metrics import MODEL, Difference, Slice
+
+_CONTEXT_SLICES = 6  # The commonest values of each column.
+
+
+def actions_of(cases: pa.Table) -> pd.DataFrame:
+    """A row for each action of `cases`."""
+    request = pc.list_parent_indices(cases["chosen"].combine_chunks()).to_numpy()
+    columns = {
+        "item": "chosen",
+        "reward": "rewards",
+        "returns": "returns",
+        "propensity": "propensities",
+        "is_fair": "is_fair",
+    }
+    return pd.DataFrame(
+        {
+            "user": cases["user_id"].to_numpy()[request],
+            "request": request,
+            **{name: pc.list_flatten(cases[column]).to_numpy() for name, column in columns.items()},
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Scored:
+    chosen: pd.DataFrame  # As from `actions_of`.
+    ranks: pd.DataFrame  # The same rows, and a column for each ranker.
+
+    @classmethod
+    def of(cls, cases: pa.Table, rankings: dict[str, ranking.Rankings]) -> Self:
+        items = cases["chosen"].to_pylist()
+        ranks = {name: ranking.ranks(lists, items) for name, lists in rankings.items()}
+        return cls(actions_of(cases), pd.DataFrame(ranks))
+
+    @property
+    def users(self) -> int:
+        return self.chosen.user.nunique()
+
+    @property
+    def requests(self) -> int:
+        return self.chosen.request.nunique()
+
+    @property
+    def ndcg(self) -> float:
+        return self.ratio(MODEL).value
+
+    def ratio(self, ranker: str) -> Ratio:
+        reward = self.chosen.reward.to_numpy()
+        return Ratio.of(
+            reward * ranking.discounted_gain(self.ranks[ranker]),
+            reward,
+            pd.factorize(self.chosen.user)[0],
+        )
+
+    def where(self, keep: pd.Series | np.ndarray) -> Self:
+        return type(self)(self.chosen[keep], self.ranks[keep])
+
+    def against(self, baseline: str) -> Difference:
+        own, other = self.ratio(MODEL), self.ratio(baseline)
+        return Difference(ndcg=own.value, rival_ndcg=other.value, **own.lead_over(other))
+
+    def slices(self, cases: pa.Table, catalog: Catalog, rankers: list[str]) -> list[Slice]:
+        parts = ((name, self.where(keep)) for name, keep in self._kinds(cases, catalog))
+        return [
+            Slice(
+                name=name,
+                actions=len(part.chosen),
+                ndcg={ranker: part.ratio(ranker).value for ranker in rankers},
+            )
+            for name, part in parts
+            if len(part.chosen)
+        ]
+
+    def _kinds(self, cases: pa.Table, catalog: Catalog) -> Iterator[tuple[str, np.ndarray]]:
+        request = self.chosen.request.to_numpy()
+        has_history = pc.list_value_length(cases["item_ids"]).to_numpy()[request] > 0
+        yield "new users", ~has_history
+        yield "returning users", has_history
+        is_known = self.chosen.item.isin(catalog.items).to_numpy()
+        yield "new items", ~is_known
+        yield "known items", is_known
+        for name, known in catalog.contexts.items():
+            values = pd.Series(cases[context_field(name)].to_numpy()[request], dtype=object)
+            for value in values[values.isin(known)].value_counts().index[:_CONTEXT_SLICES]:
+                yield f"{name}: {value or '(empty)'}", (values == value).to_numpy()

@@ -1,0 +1,55 @@
+"""The rules that need no training, which every model is measured beside."""
+
+from collections import Counter
+from functools import cache
+from itertools import islice
+
+import numpy as np
+
+from intentrec.models.metrics.ranking import Rankings
+from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
+from intentrec.schemas.metrics import AT
+from intentrec.schemas.split import TICKS
+
+POPULAR, TRENDING = "popular", "trending"
+_TRENDING_SHARE = 0.02
+
+
+def rank_by_baselines(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
+    """Each rule's list for each history. Trending items fill a list that is too short."""
+    index_of = {item: index for index, item in enumerate(catalog.items, 1)}
+    gone = {"", *catalog.unavailable}
+
+    def top(indices: np.ndarray, weights: np.ndarray | None = None) -> list[str]:
+        distinct, position = np.unique(indices, return_inverse=True)
+        best = distinct[np.argsort(-np.bincount(position, weights), kind="stable")]
+        names = (catalog.items[index - 1] for index in best)
+        return list(islice((name for name in names if name not in gone), AT))
+
+    @cache
+    def follows(item: str) -> list[str]:
+        index = np.int32(index_of.get(item, UNKNOWN))
+        start, stop = (catalog.visit_item.searchsorted(index, side) for side in ("left", "right"))
+        following = catalog.neighbour_item[start:stop, NEIGHBOUR_OFFSETS.index(1)]
+        return top(following[following != UNKNOWN])
+
+    popular = top(catalog.count_item, catalog.count_rewards)
+    is_recent = catalog.count_tick >= catalog.count_tick.max() - _TRENDING_SHARE * TICKS
+    trending = top(catalog.count_item[is_recent], catalog.count_rewards[is_recent])
+    newest_first = [
+        [item for item in reversed(history) if item not in gone] for history in histories
+    ]
+    own = {
+        "follows_last_item": [follows(past[0]) if past else [] for past in newest_first],
+        "own_history": [
+            [item for item, _ in Counter(past).most_common(AT)] for past in newest_first
+        ],
+    }
+    return {
+        POPULAR: [popular] * len(histories),
+        TRENDING: [trending] * len(histories),
+        **{
+            name: [list(dict.fromkeys(ranking + trending)) for ranking in rankings]
+            for name, rankings in own.items()
+        },
+    }

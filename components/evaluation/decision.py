@@ -1,0 +1,161 @@
+"""The Gate's rules. docs/pipeline.md lists them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from statistics import median
+
+from intentrec.components.evaluation.accuracy import Scored
+from intentrec.components.evaluation.baselines import POPULAR, TRENDING
+from intentrec.components.evaluation.scoring import Findings
+from intentrec.schemas.config import GateConfig
+from intentrec.schemas.metrics import (
+    AT,
+    INCUMBENT,
+    MODEL,
+    Difference,
+    GateResult,
+    RewardDifference,
+    RewardEstimates,
+)
+
+MIN_USERS = 10
+RECENT_ROUNDS = 5
+_COLLAPSE = 0.5  # Of the usual score.
+_ONE_IN_A_HUNDRED = 2.33  # In standard errors.
+_CLEAR_LEAD = 1.2
+_LASTING = 2  # Refusals in a row, after which a lower score may be the new normal.
+_MISSING_REWARDS = 20
+LOGGED = "logged"  # The log's own actions, as a rival.
+_NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity"}
+
+
+@dataclass
+class Evidence:
+    findings: Findings
+    by_return: bool = False  # Whether the objective is judged by return, and not by accuracy.
+    faults: list[str] = field(default_factory=list)  # Against the examples' schema.
+    drift: list[str] = field(default_factory=list)
+    recent_ndcg: list[float] = field(default_factory=list)
+    refusals: int = 0  # Since the serving model was published.
+    missing_rewards: float = 0  # How many new events should have had one, where none has.
+
+
+def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
+    scored = evidence.findings.scored
+    # A cold round's tail reaches back into what the incumbent has learned.
+    fair = scored.where(scored.chosen.is_fair)
+    samples = {INCUMBENT: fair, POPULAR: scored, TRENDING: scored}
+    against = {
+        baseline: sample.against(baseline)
+        for baseline, sample in samples.items()
+        if baseline in sample.ranks and sample.users >= MIN_USERS
+    }
+    recent, has_collapsed = evidence.recent_ndcg, False
+    if fair.users >= MIN_USERS:
+        has_collapsed = bool(recent) and _is_far_below(fair, median(recent))
+        # If this model ships despite a collapse, its score is the one to expect from now on.
+        recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
+    by_reward, collapse = _reward_differences(evidence.findings), ""
+    if evidence.by_return:  # Its NDCG moves with the logging policy, but noise beats no log.
+        is_explained = LOGGED in by_reward and by_reward[LOGGED].low > 0
+    else:
+        is_explained = _has_new_level(against, evidence.refusals)
+    if has_collapsed and not is_explained:
+        collapse = (
+            f"The score has collapsed: NDCG@{AT} {fair.ndcg:.4f} on {fair.users:,} held-out users, "
+            f"where recent rounds scored {median(evidence.recent_ndcg):.4f}."
+        )
+    passed, reason = _judge(
+        evidence, settings, by_reward if evidence.by_return else against, collapse
+    )
+    return GateResult(
+        passed=passed,
+        reason=reason,
+        evaluation=evidence.findings.evaluation,
+        against=against,
+        reward_against=by_reward,
+        recent_ndcg=recent,
+        drift=evidence.drift,
+    )
+
+
+def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
+    """Against each rival for which the log supports an estimate."""
+    estimated = findings.estimated
+    if estimated is None:
+        return {}
+    found = {POPULAR: estimated.against(POPULAR), LOGGED: estimated.against(None)}
+    if INCUMBENT in estimated.chances:
+        found[INCUMBENT] = estimated.where(estimated.actions.is_fair).against(INCUMBENT)
+    return {baseline: difference for baseline, difference in found.items() if difference}
+
+
+def _judge(
+    evidence: Evidence,
+    settings: GateConfig,
+    against: Mapping[str, Difference | RewardDifference],
+    collapse: str,
+) -> tuple[bool, str]:
+    scored, evaluation = evidence.findings.scored, evidence.findings.evaluation
+    if not evaluation.is_finite:
+        return False, "The model has weights or scores that are not finite."
+    if not settings.enabled:
+        return True, "The model is finite, and the gate is turned off."
+    if evidence.faults:
+        return False, f"The examples break their schema. {' '.join(evidence.faults)}"
+    if evidence.missing_rewards >= _MISSING_REWARDS:
+        due = f"{evidence.missing_rewards:,.0f}"
+        return False, f"No new event earns a reward, where about {due} should have."
+    baselines = [baseline for baseline in _NAMES if baseline in against]
+    losses = [
+        _compare(baseline, against[baseline])
+        for baseline in baselines
+        if against[baseline].high < 0
+    ]
+    if collapse or losses:
+        return False, " ".join(filter(None, [collapse, *losses]))
+    if not baselines and evidence.by_return:
+        why = _why_no_estimate(evaluation.reward)
+        return True, f"The model is finite. Its reward cannot be compared, since {why}."
+    if not baselines:
+        return True, f"The model is finite. {scored.users} held-out users are too few to tell more."
+    sentences = [_compare(baseline, against[baseline]) for baseline in baselines]
+    if INCUMBENT in scored.ranks and INCUMBENT not in against:
+        sentences.append(
+            "The events that are new to the serving model support no comparison with it."
+            if evidence.by_return
+            else "Too few users have events that are new to the serving model to compare with it."
+        )
+    return True, " ".join(sentences)
+
+
+def _why_no_estimate(reward: RewardEstimates) -> str:
+    if reward.why_none:
+        return reward.why_none
+    return reward.rankers[MODEL].why_none or f"for popularity {reward.rankers[POPULAR].why_none}"
+
+
+def _compare(baseline: str, found: Difference | RewardDifference) -> str:
+    verb = "loses to" if found.high < 0 else "beats" if found.low > 0 else "ties with"
+    if isinstance(found, RewardDifference):
+        figures = f"an estimated return of {found.reward:.4g} against {found.rival_reward:.4g}"
+    else:
+        figures = f"NDCG@{AT} {found.ndcg:.4f} against {found.rival_ndcg:.4f}"
+    return f"The model {verb} {_NAMES[baseline]}: {figures}, on {found.users:,} held-out users."
+
+
+def _is_far_below(scored: Scored, usual: float) -> bool:
+    """The error is that of a model as good as usual, since gains that are all 0 show no spread."""
+    error = math.sqrt(usual * (1 - usual) / scored.requests)
+    return scored.ndcg < min(_COLLAPSE * usual, usual - _ONE_IN_A_HUNDRED * error)
+
+
+def _has_new_level(against: dict[str, Difference], refusals: int) -> bool:
+    """Users can become harder to predict for good. Unlike noise, they still beat the counts."""
+
+    def leads(baseline: str) -> bool:
+        found = against.get(baseline)
+        return found is not None and found.low > 0 and found.ndcg > _CLEAR_LEAD * found.rival_ndcg
+
+    return leads(POPULAR) and leads(TRENDING) and (leads(INCUMBENT) or refusals >= _LASTING)

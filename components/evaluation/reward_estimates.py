@@ -1,0 +1,131 @@
+"""What each ranker would have earned on held-out requests, estimated from the logged actions."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from intentrec.components.evaluation.accuracy import actions_of
+from intentrec.components.serving.exported import Export
+from intentrec.models.metrics.intervals import Ratio
+from intentrec.models.metrics.off_policy import Weighted
+from intentrec.models.metrics.ranking import Rankings
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.metrics import AT, MODEL, SAMPLED, RewardDifference, RewardEstimates
+
+_LEAST_LOGGED = 0.1  # Of the actions. With fewer propensities, the behaviour head's β serves.
+_PRIOR_EVENTS = 20
+_NO_POLICY = "the held-out events have no propensities, and the model has no behaviour head"
+
+
+@dataclass(frozen=True)
+class Estimated:
+    """A ranker's policy is one of its first AT items, at random. SAMPLED's is the model's π."""
+
+    actions: pd.DataFrame  # As from `actions_of`, with its `predicted` and the `usual` return.
+    chances: pd.DataFrame  # The same rows, and each ranker's probability of that action.
+    expected: pd.DataFrame  # Likewise, the mean of `predicted` under each ranker.
+    propensities: Literal["logged", "estimated"]
+
+    @classmethod
+    def of(
+        cls, cases: pa.Table, rankings: dict[str, Rankings], model: Export, catalog: Catalog
+    ) -> Self:
+        actions = actions_of(cases)
+        request, predict = actions.request.to_numpy(), _ReturnModel(catalog, actions)
+        actions = actions.assign(predicted=predict(actions.item.to_numpy()), usual=predict.mean)
+        chances, expected = pd.DataFrame(), pd.DataFrame()
+        for name, lists in rankings.items():
+            top = _padded(lists, AT)
+            share = (top != "") / np.maximum((top != "").sum(1, keepdims=True), 1)
+            chances[name] = (
+                share[request] * (top[request] == actions.item.to_numpy()[:, None])
+            ).sum(1)
+            expected[name] = (share * predict(top)).sum(1)[request]
+
+        top, chosen = _padded(rankings[MODEL], AT), cases["chosen"].to_pylist()
+        asked = np.concatenate([top, _padded(chosen, max(map(len, chosen)))], 1)
+        reply = model.call("log_probabilities", cases.append_column("action_ids", [asked.tolist()]))
+        place = request, AT + actions.groupby("request").cumcount().to_numpy()
+        policy = np.exp(reply["log_policy"].astype(float)) * (asked != "")
+        chances[SAMPLED] = policy[place]
+        # Its own model of the return predicts only the first items, so that its mean is exact.
+        expected[SAMPLED] = (policy[:, :AT] * (predict(top) - predict.mean)).sum(1)[request]
+        expected[SAMPLED] += predict.mean
+
+        is_kept = actions.propensity > 0
+        if is_kept.mean() >= _LEAST_LOGGED or np.isnan(reply["log_behaviour"]).any():
+            return cls(actions, chances, expected, "logged").where(is_kept)
+        actions["propensity"] = np.exp(reply["log_behaviour"][place].astype(float)).clip(1e-12)
+        return cls(actions, chances, expected, "estimated")
+
+    def where(self, keep: pd.Series) -> Self:
+        return type(self)(
+            self.actions[keep], self.chances[keep], self.expected[keep], self.propensities
+        )
+
+    def weighted(self, ranker: str) -> Weighted:
+        actions, predicted = self.actions, self.actions.predicted
+        if ranker == SAMPLED:
+            predicted = predicted.where(self.chances[MODEL] > 0, actions.usual)
+        columns = (
+            actions.returns,
+            self.chances[ranker] / actions.propensity,
+            predicted,
+            self.expected[ranker],
+        )
+        return Weighted(pd.factorize(actions.user)[0], *(column.to_numpy() for column in columns))
+
+    def logged(self) -> Ratio:
+        return self.weighted(MODEL).mean(self.actions.returns.to_numpy())
+
+    def snips(self, ranker: str) -> Ratio | None:
+        weighted = self.weighted(ranker)
+        return None if weighted.why_none() else weighted.snips()
+
+    def against(self, baseline: str | None) -> RewardDifference | None:
+        """With None, against the log's own actions."""
+        own = self.snips(MODEL)
+        other = own and (self.snips(baseline) if baseline else self.logged())
+        if not own or not other:
+            return None
+        return RewardDifference(reward=own.value, rival_reward=other.value, **own.lead_over(other))
+
+
+def summarise(estimated: Estimated | None, rankers: list[str]) -> RewardEstimates:
+    if estimated is None or estimated.actions.empty:
+        return RewardEstimates(why_none=_NO_POLICY)
+    return RewardEstimates(
+        actions=len(estimated.actions),
+        propensities=estimated.propensities,
+        logged=estimated.logged().interval(),
+        rankers={name: estimated.weighted(name).estimate() for name in (*rankers, SAMPLED)},
+    )
+
+
+class _ReturnModel:
+    """A straight line from an item's rewards per event, before the held-out ones, to its return."""
+
+    def __init__(self, catalog: Catalog, actions: pd.DataFrame) -> None:
+        events, rewards = map(catalog.totals, (catalog.count_events, catalog.count_rewards))
+        prior = _PRIOR_EVENTS * rewards.sum() / events.sum()
+        self._rates, self._items = (
+            (rewards + prior) / (events + _PRIOR_EVENTS),
+            pd.Index(catalog.items),
+        )
+        rate, self.mean = self._rate(actions.item.to_numpy()), actions.returns.mean()
+        self._centre = rate.mean()
+        spread = np.square(rate - self._centre).sum()
+        self._slope = (rate - self._centre) @ actions.returns / spread if spread > 1e-12 else 0
+
+    def _rate(self, items: np.ndarray) -> np.ndarray:
+        return self._rates[self._items.get_indexer(items.ravel()) + 1].reshape(items.shape)
+
+    def __call__(self, items: np.ndarray) -> np.ndarray:
+        return self.mean + self._slope * (self._rate(items) - self._centre)
+
+
+def _padded(lists: Rankings, width: int) -> np.ndarray:
+    return np.array([[*items[:width], *[""] * (width - len(items))] for items in lists], object)

@@ -1,0 +1,61 @@
+"""Scores an export on held-out cases, beside the incumbent and the baselines."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from intentrec.components.evaluation.accuracy import Scored
+from intentrec.components.evaluation.baselines import rank_by_baselines
+from intentrec.components.evaluation.reward_estimates import Estimated, summarise
+from intentrec.components.examples.cases import HeldOut
+from intentrec.components.serving.exported import Export
+from intentrec.models.metrics import ranking
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.comparison import NDCG, RETURN, PerUser
+from intentrec.schemas.metrics import INCUMBENT, MODEL, Evaluation
+
+
+@dataclass(frozen=True)
+class Findings:
+    evaluation: Evaluation
+    scored: Scored
+    estimated: Estimated | None
+
+    def per_user(self) -> PerUser:
+        ratios = {
+            NDCG: self.scored.ratio(MODEL) if self.scored.users else None,
+            RETURN: self.estimated.snips(MODEL) if self.estimated else None,
+        }
+        return PerUser(
+            figures={name: (r.value, r.influence.tolist()) for name, r in ratios.items() if r}
+        )
+
+
+def score(export: str, cases: HeldOut, catalog: Catalog, incumbent: str | None) -> Findings:
+    exports = {MODEL: Export(export)} | ({INCUMBENT: Export(incumbent)} if incumbent else {})
+
+    def rank(requests: pa.Table) -> dict[str, ranking.Rankings]:
+        baselines = rank_by_baselines(catalog, requests["item_ids"].to_pylist())
+        return {**{name: export.rank(requests) for name, export in exports.items()}, **baselines}
+
+    rankings = rank(cases.rewarded)
+    scored, estimated = Scored.of(cases.rewarded, rankings), None
+    if len(cases.logged) and exports[MODEL].is_finite:
+        estimated = Estimated.of(cases.logged, rank(cases.logged), exports[MODEL], catalog)
+    rankers = [name for name in rankings if name != INCUMBENT or scored.chosen.is_fair.all()]
+    reward = scored.chosen.reward.to_numpy()
+    evaluation = Evaluation(
+        users=scored.users,
+        requests=len(cases.rewarded),
+        is_finite=exports[MODEL].is_finite,
+        accuracy={
+            name: ranking.accuracy(
+                rankings[name], scored.ranks[name].to_numpy(), reward, catalog.items
+            )
+            for name in rankers
+            if len(reward)
+        },
+        slices=scored.slices(cases.rewarded, catalog, rankers),
+        reward=summarise(estimated, rankers),
+    )
+    return Findings(evaluation, scored, estimated)

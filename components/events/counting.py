@@ -1,0 +1,116 @@
+"""Counts one shard's items, users and co-visits, for the catalogue."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.components.events.event_table import Shard, run_starts
+from intentrec.components.events.splitting import learnable
+from intentrec.components.runtime import files
+from intentrec.models.features.users import user_keys
+from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
+from intentrec.schemas.events import LogSummary, context_field
+from intentrec.schemas.split import TICKS, Period, SplitPlan
+
+_MOST_USERS = 500_000  # The most active. The others share the embedding of the unknown too.
+_GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
+
+
+def part_path(folder: str, name: str, shard: int) -> str:
+    return files.join(folder, "parts", f"{name}-{shard}.arrow")
+
+
+def count_shard(
+    number: int,
+    events: str,
+    plan: SplitPlan,
+    outputs: list[tuple[Period, str]],
+    summary: LogSummary,
+) -> None:
+    whole = Shard.read(events, number)
+    counted = ("event_type", *map(context_field, summary.context))
+    for period, folder in outputs:
+        shard = learnable(whole, plan, period)
+        tick = np.searchsorted(period.ticks, shard.time).astype(np.int16)
+        parts = {
+            "items": _items(shard, period.start),
+            "counts": _counts(shard, tick),
+            "visits": _visits(shard, tick),
+            "users": _users(shard, period.start, _MOST_USERS // summary.shards),
+            **{name: _values(shard, name) for name in counted},
+        }
+        for name, table in parts.items():
+            files.write_table(part_path(folder, name, number), table)
+
+
+def _values(shard: Shard, name: str) -> pa.Table:
+    names, codes = shard.names(name), shard.codes(name)
+    rows, reward = (np.bincount(codes, by, len(names)) for by in (None, shard.reward))
+    return pa.table({"name": names, "rows": rows, "reward": reward}).filter(rows > 0)
+
+
+def _users(shard: Shard, start: int, most: int) -> pa.Table:
+    """The keys of the `most` active users who have two events to learn from."""
+    events = np.bincount(shard.user[shard.time >= start])
+    active = np.argsort(-events, kind="stable")[: min(most, (events >= 2).sum())]
+    keys = user_keys(shard.names("user_id").take(active).to_numpy(False))
+    return pa.table({"key": keys.numpy()})
+
+
+def _items(shard: Shard, start: int) -> pa.Table:
+    """Each item's code in this bucket, with the newest categories that it was given."""
+    is_current = (
+        np.bincount(shard.item[shard.time >= start] + 1, minlength=len(shard.names("item_id")) + 1)[
+            1:
+        ]
+        > 0
+    )
+    category = shard.codes("category")
+    is_given = pc.binary_length(shard.names("category")).to_numpy()[category] > 0
+    rows = pd.DataFrame({"time": shard.time * is_given, "category": category, "code": shard.item})
+    rows = rows[rows.code >= 0]
+    newest = rows[rows.time == rows.groupby("code").time.transform("max")].groupby("code").max()
+    return pa.table(
+        {
+            "code": newest.index.to_numpy(),
+            "item": shard.names("item_id").take(newest.index.to_numpy()),
+            "is_current": is_current[newest.index],
+            "time": newest.time.to_numpy(),
+            "category": shard.names("category").take(newest.category.to_numpy()),
+        }
+    )
+
+
+def sum_by_key(key: np.ndarray, events: np.ndarray, rewards: np.ndarray) -> pa.Table:
+    group, keys = pd.factorize(key, sort=True)
+    sums = {"events": np.bincount(group, events), "rewards": np.bincount(group, rewards)}
+    return pa.table({"key": keys, **sums})
+
+
+def _counts(shard: Shard, tick: np.ndarray) -> pa.Table:
+    has_item = shard.item >= 0
+    key = (shard.item.astype(np.int64) * TICKS + tick)[has_item]
+    return sum_by_key(key, np.ones(len(key)), shard.reward[has_item])
+
+
+def _visits(shard: Shard, tick: np.ndarray) -> pa.Table:
+    """A visit is a run of one user's events on one item. Being shown an item is no visit."""
+    rows = np.flatnonzero((shard.item >= 0) & ~shard.is_impression)
+    rows = rows[run_starts(shard.user[rows], shard.item[rows])]
+    rows = rows[tick[rows] > 0]
+    user, item, time, tick = shard.user[rows], shard.item[rows], shard.time[rows], tick[rows]
+    is_rewarded = shard.reward[rows] > 0
+    columns = {"item": item, "tick": tick}
+    for offset in NEIGHBOUR_OFFSETS:
+        other = np.arange(len(rows)) + offset
+        is_inside = (other >= 0) & (other < len(rows))
+        other = np.where(is_inside, other, 0)
+        is_linked = is_inside & (user[other] == user)
+        gap = np.searchsorted(np.multiply(_GAP_SECONDS, 1000), np.abs(time[other] - time), "right")
+        columns[f"item{offset}"] = np.where(is_linked, item[other], -1)
+        columns[f"tick{offset}"] = np.where(is_linked, tick[other], 0).astype(np.int16)
+        columns[f"link{offset}"] = np.where(is_linked, 2 * gap + is_rewarded[other], 0).astype(
+            np.int8
+        )
+    return pa.table(columns)

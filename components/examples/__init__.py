@@ -1,0 +1,1 @@
+"""From the event table to training examples and held-out cases."""

@@ -1,0 +1,98 @@
+"""Held-out requests: a moment of a user's timeline, its history, and the actions in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from intentrec.components.events.event_table import Shard, lists, ranges, run_firsts, run_starts
+from intentrec.components.examples.actions import Actions
+from intentrec.components.examples.sequences import Layout
+from intentrec.components.examples.targets import TrainingTargets
+from intentrec.components.runtime import files
+from intentrec.schemas.events import EventStatus, context_field
+from intentrec.schemas.split import UserSample
+
+# Shared out among the sample's users, so that scoring has a bounded cost.
+_REWARDED_REQUESTS, _LOGGED_REQUESTS = 4_000, 10_000
+_LEAST_PER_USER = 2
+
+
+class HeldOut(NamedTuple):
+    """Each has the inputs of `serving_default` under their own names, and then lists with a value
+    for each action: `chosen`, `rewards`, `returns`, `propensities`, and `is_fair`, which says
+    whether the serving model, if there is one, can be compared on it."""
+
+    rewarded: pa.Table  # For accuracy.
+    logged: pa.Table  # For estimates of reward: every action whose β is logged or can be estimated.
+
+
+def read_cases(folder: str) -> HeldOut:
+    def read(kind: str) -> pa.Table:
+        paths = (
+            files.join(folder, kind, name) for name in files.list_files(files.join(folder, kind))
+        )
+        return pa.concat_tables(map(files.read_table, paths))
+
+    return HeldOut(*map(read, HeldOut._fields))
+
+
+def write_cases(
+    folder: str, number: int, shard: Shard, sample: UserSample, late: TrainingTargets
+) -> None:
+    plan, stop = late.plan, late.period.stop
+    shard = shard.where(sample.holds(shard.user_hash, np.array(stop)) & (shard.time < stop))
+    actions = Actions.of(shard, stop, late.layout.settings)
+    # Withheld events can be old, which would count against a model with newer events than those.
+    fair = EventStatus.NEW if plan.new_events else EventStatus.WITHHELD
+    values = {
+        "rewards": actions.reward,
+        "returns": actions.returns,
+        "propensities": actions.propensity,
+        "is_fair": (shard.status == fair) | plan.warm,
+    }
+    is_held_out = actions.is_action & plan.is_tail(shard.time, shard.status)
+    # No ranker may return these, so missing them is no fault.
+    is_held_out &= shard.indices_in("item_id", pa.array(late.unavailable, pa.string())) == 0
+    kinds = {
+        "rewarded": (actions.reward > 0, _REWARDED_REQUESTS),
+        "logged": ((actions.propensity > 0) | late.learns_unrewarded, _LOGGED_REQUESTS),
+    }
+    for kind, (is_wanted, requests) in kinds.items():
+        per_user = max(requests // max(sample.users, 1), _LEAST_PER_USER)
+        cases = _cases(
+            shard, np.flatnonzero(is_held_out & is_wanted), values, per_user, late.layout
+        )
+        files.write_table(files.join(folder, kind, f"{number:05d}.arrow"), cases)
+
+
+def _cases(
+    shard: Shard, chosen: np.ndarray, values: dict[str, np.ndarray], per_user: int, layout: Layout
+) -> pa.Table:
+    user, time = shard.user, shard.time
+    bounds = np.append(np.flatnonzero(run_starts(user[chosen], time[chosen])), len(chosen))
+    kept = np.flatnonzero(_evenly_spaced(user[chosen[bounds[:-1]]], per_user))
+
+    first = run_firsts(run_starts(user, time))[chosen[bounds[kept]]]
+    start = np.maximum(run_firsts(run_starts(user))[first], first - layout.settings.history)
+    past, by_request = ranges(start, first)
+    picks, by_pick = ranges(bounds[kept], bounds[kept + 1])
+    return pa.table(
+        {
+            "user_id": shard.text("user_id", first),
+            "request_time": time[first],
+            "item_ids": lists(by_request, shard.text("item_id", past)),
+            "event_types": lists(by_request, shard.text("event_type", past)),
+            "timestamps": lists(by_request, time[past]),
+            **{field: shard.text(field, first) for field in map(context_field, layout.context)},
+            "chosen": lists(by_pick, shard.text("item_id", chosen[picks])),
+            **{name: lists(by_pick, column[chosen[picks]]) for name, column in values.items()},
+        }
+    )
+
+
+def _evenly_spaced(user: np.ndarray, most: int) -> np.ndarray:
+    place = np.arange(len(user)) - run_firsts(run_starts(user))
+    count = np.bincount(user)[user]
+    before, after = ((2 * end * most + count) // (2 * count) for end in (place, place + 1))
+    return after > before

@@ -1,0 +1,1 @@
+"""Reads a column's cells as text, numbers or times."""

@@ -1,0 +1,118 @@
+"""Reads a column of any type as text, ids, categories or numbers."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import CATEGORY_SEPARATOR
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SPACE = "[ '\u00a0\u202f]"
+_GROUPED = (  # Thousands whose marks cannot be decimal ones.
+    (r"^\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$", ","),
+    (r"^\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
+    (rf"^\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
+)
+_LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
+
+
+def has_byte(text: pa.Array, byte: bytes) -> bool:
+    """A quick look at a column's raw bytes, which spares most columns a slower search."""
+    return byte in (text.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+
+
+def as_text(name: str, column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.int64())
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), CATEGORY_SEPARATOR)
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+        if name.endswith("_id"):  # pandas turns whole numbers into floats where one is missing.
+            exact_below = 2**53 if pa.types.is_float64(column.type) else 2**24
+            if (pc.max(pc.abs(column)).as_py() or 0) >= exact_below:
+                raise InputError(f"{name} holds floats that are too large to be exact ids")
+            if pc.all(pc.equal(column, pc.floor(column))).as_py():
+                column = column.cast(pa.int64())
+    try:
+        return column.cast(pa.string()).fill_null("")
+    except pa.ArrowException:
+        raise InputError(
+            f"{name} has the type {column.type}, which cannot be read as text"
+        ) from None
+
+
+def as_numbers(text: pa.Array) -> np.ndarray:
+    """NaN where the text is empty, and -1 where it is no number."""
+    distinct = text.dictionary_encode()
+    values = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))
+    for spelling, marks in _GROUPED:
+        plain = pc.replace_substring_regex(values, marks, "")
+        values = pc.if_else(pc.match_substring_regex(values, spelling), plain, values)
+    # A decimal comma, unless it could as well mark thousands, as in 1,234.
+    is_thousands = pc.match_substring_regex(values, r"^[1-9]\d{0,2},\d{3}$")
+    values = pc.if_else(is_thousands, values, pc.replace_substring(values, ",", "."))
+    for word, number in (("true", "1"), ("false", "0")):
+        values = pc.if_else(pc.equal(values, word), number, values)
+    is_empty = pc.is_in(values, pa.array(["", "na", "n/a", "nan", "null", "none", "\\n"]))
+    other = pc.if_else(is_empty, "nan", "-1")
+    numbers = pc.if_else(pc.match_substring_regex(values, _NUMBER), values, other).cast(
+        pa.float64()
+    )
+    return np.clip(numbers.to_numpy(), -1, 1e30).astype(np.float32)[distinct.indices.to_numpy()]
+
+
+def as_categories(text: pa.Array, separator: str) -> pa.Array:
+    """Joined by CATEGORY_SEPARATOR. A list may be spelled as in Python, JSON or Postgres."""
+
+    def join(value: str) -> str:
+        if value[:1] + value[-1:] in ("[]", "{}") and not re.search(r"[]}]\s*[|,]", value):
+            return CATEGORY_SEPARATOR.join(map("".join, _LIST_ITEM.findall(value[1:-1])))
+        return value.replace(separator, CATEGORY_SEPARATOR)
+
+    distinct = pc.utf8_trim_whitespace(text).dictionary_encode()
+    names = pa.array(list(map(join, distinct.dictionary.to_pylist())), pa.string())
+    return names.take(distinct.indices)
+
+
+class WholeNumbers:
+    """pandas writes 123 as 123.0 in any file where the column has a gap. This takes that off."""
+
+    def __init__(self) -> None:
+        self.examples: dict[str, str] = {}  # For each column: one that was cut, and a true decimal.
+
+    def restore(self, name: str, text: pa.Array) -> pa.Array:
+        if not has_byte(text, b"."):
+            return text
+        distinct = text.dictionary_encode()
+        values = distinct.dictionary
+        is_cut = pc.match_substring_regex(values, r"^-?\d+\.0$")
+        is_decimal = pc.and_not(pc.match_substring_regex(values, r"^-?\d+\.\d+$"), is_cut)
+        for kind, is_found in (("cut", is_cut), ("decimal", is_decimal)):
+            if len(found := values.filter(is_found)):
+                self.examples.setdefault(f"{kind} {name}", found[0].as_py()[:40])
+        whole = pc.if_else(is_cut, pc.binary_replace_slice(values, -2, 2**30, ""), values)
+        return whole.take(distinct.indices)
+
+
+def check_whole_numbers(examples: dict[str, str]) -> None:
+    """Beside 1.5, the id 1.0 may well be no mistake."""
+    for key, cut in examples.items():
+        name = key.removeprefix("cut ")
+        if decimal := examples.get(f"decimal {name}"):
+            raise InputError(
+                f"{name} has both {cut} and {decimal}, so {cut} may or may not be {cut[:-2]}. "
+                "Set data.keep_point_zero=true to keep it as written."
+            )
+
+
+def is_rounded(text: pa.Array) -> np.ndarray:
+    """A spreadsheet or a float has written a long id as 1.23457E+12, and lost its last digits."""
+    if not has_byte(text, b"+"):
+        return np.zeros(len(text), bool)
+    return pc.match_substring_regex(text, r"^\d(\.\d+)?[eE]\+\d\d$").to_numpy(False)

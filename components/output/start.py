@@ -1,0 +1,85 @@
+"""Decides whether a round can continue from the version that serves."""
+
+from functools import reduce
+
+from intentrec.components.logs.rewards import reward_of
+from intentrec.components.output.folder import STATE, OutputFolder
+from intentrec.components.output.versions import restorable_versions
+from intentrec.components.runtime import files
+from intentrec.schemas.config import READING, Config
+from intentrec.schemas.folder import ModelRecord, Start
+from intentrec.schemas.numeric import NUMERIC_FEATURES
+
+# These change the model's shape, the meaning of its inputs, or what it has learned to want.
+COLD_SETTINGS = (
+    "columns",
+    *(f"data.{name}" for name in READING),
+    "behaviour.window_minutes",
+    "behaviour.session_gap_minutes",
+    "behaviour.outcome_minutes",
+    "behaviour.horizon_minutes",
+    "behaviour.discount",
+    "model.kind",
+    "model.intent",
+    "model.intents",
+    "model.correction",
+    "model.encoder",
+    "model.width",
+    "model.without",
+    "model.pooling",
+    "model.ablation",
+    "model.loss",
+    "model.readout",
+)
+
+
+def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
+    version = folder.now_serving().version
+    if version is None:
+        return Start(is_forced_cold=cold)
+    model = folder.model_of(version)
+    state = folder.state_path(model.model_id) if model else ""
+    if not model or not set(STATE) <= set(files.children(state, ".*")):
+        reason = f"this folder has no training state for version {version}"
+        return Start(is_forced_cold=cold, reason=reason, version=version)
+    record = folder.read_record()
+    old, new = (
+        settings.settled(bool(record and record.has_logging_policy))
+        for settings in (model.settings, config)
+    )
+    reason = "--cold was given" if cold else _why_cold(model, old, new)
+    # Other rewards, or another correction, give the same skill another score.
+    is_comparable = _keeps_rewards(model, new) and old.model.correction == new.model.correction
+    return Start(
+        warm=not reason,
+        is_forced_cold=cold,
+        reason=reason,
+        version=version,
+        export=folder.version_path(version) if version in restorable_versions(folder) else None,
+        state=state,
+        incumbent=model,
+        recent_ndcg=model.recent_ndcg if is_comparable else [],
+    )
+
+
+def _keeps_rewards(model: ModelRecord, config: Config) -> bool:
+    """A reward for a type of event that the model has not met changes nothing that it learned."""
+    if config.rewards is None:
+        return model.settings.rewards is None
+    return all(reward_of(name, config.rewards) == old for name, old in model.rewards.items())
+
+
+def _why_cold(model: ModelRecord, old: Config, config: Config) -> str:
+    def value(settings: Config, name: str) -> object:
+        return reduce(getattr, name.split("."), settings)
+
+    changed = [name for name in COLD_SETTINGS if value(config, name) != value(old, name)]
+    changed += [] if _keeps_rewards(model, config) else ["rewards"]
+    changed += [] if model.features == list(NUMERIC_FEATURES) else ["the model's features"]
+    if changed:
+        return f"{' and '.join(changed)} changed"
+    for start, end in config.data.exclude:
+        was_excluded = any(span.start <= start and end <= span.end for span in old.data.exclude)
+        if start <= model.newest_event and not was_excluded:
+            return "data.exclude covers a time that the serving model has learned"
+    return ""

@@ -1,0 +1,1 @@
+"""What the Pusher does with a judged model, and what it leaves for later rounds."""

@@ -1,0 +1,47 @@
+"""Ends a round that trained a model: publishes it, or sets its events aside."""
+
+from tfx.utils.path_utils import serving_model_dir
+
+from intentrec.components.output.locks import serving_lock
+from intentrec.components.output.pruning import forget_refused
+from intentrec.components.output.verdicts import conclude
+from intentrec.components.output.versions import publish, why_held
+from intentrec.components.publishing.state import RoundState
+from intentrec.components.report.page import with_verdict
+from intentrec.components.runtime import files
+from intentrec.schemas.folder import FolderRecord
+from intentrec.schemas.metrics import Metrics
+
+
+def push(state: RoundState, metrics: Metrics, page: str) -> Metrics:
+    """Returns the round's figures as they were recorded.
+
+    Args:
+      state: the round, with the model that the Gate judged.
+      metrics: its figures, with the Gate's verdict. A hold overrules that.
+      page: its report.
+    """
+    folder, candidate, gate = state.folder, state.candidate, metrics.gate
+    assert gate and metrics.model_id
+    if gate.passed:
+        state.keep(metrics.model_id, metrics.training, gate)  # First, so that no version lacks it.
+    with serving_lock(folder.path):
+        held = why_held(folder)
+        if not held and folder.now_serving().version != candidate.start.version:
+            held = "Another version began to serve while this round ran. The next starts from it."
+        if held:
+            metrics.verdict, metrics.reason = (
+                "held",
+                held + metrics.reason.removeprefix(gate.reason),
+            )
+        elif gate.passed:
+            folder.write_record(FolderRecord.of(state.config, state.summary))
+            publish(folder, serving_model_dir(candidate.model), metrics.model_id)
+        else:
+            metrics.data.refused += state.set_aside(metrics.model_id)
+        # --cold brings refused events back for good only if its model ships.
+        if not held and (gate.passed or not candidate.start.is_forced_cold):
+            forget_refused(folder, metrics.data.refused)
+        metrics = conclude(folder, state.config, metrics)
+        files.replace_text(folder.report, with_verdict(page, metrics))
+    return metrics

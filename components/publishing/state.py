@@ -1,0 +1,96 @@
+"""What a round leaves in the output folder for later rounds to start from."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from intentrec.components.events.event_table import Shard
+from intentrec.components.events.ledger import write_ledger
+from intentrec.components.events.splitting import is_withheld
+from intentrec.components.output.folder import CHECKPOINT, LEDGER, STATISTICS, OutputFolder
+from intentrec.components.runtime import files
+from intentrec.components.runtime.workers import Workers
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import EventStatus, LogSummary, RefusedEvents, to_datetime, to_millis
+from intentrec.schemas.folder import Candidate, ModelRecord
+from intentrec.schemas.metrics import GateResult, TrainingSummary
+from intentrec.schemas.numeric import NUMERIC_FEATURES
+from intentrec.schemas.split import SplitPlan
+
+
+@dataclass(frozen=True)
+class RoundState:
+    folder: OutputFolder
+    config: Config
+    candidate: Candidate
+    workers: Workers
+
+    @cached_property
+    def summary(self) -> LogSummary:
+        return files.read_record(self.candidate.events, LogSummary)
+
+    def keep(self, model_id: str, training: dict[str, TrainingSummary], gate: GateResult) -> None:
+        """Everything that a round needs to continue from this model."""
+        candidate, start, plan = self.candidate, self.candidate.start, self.candidate.plan
+        state, incumbent = self.folder.state_path(model_id), start.incumbent
+        files.copy_file(files.join(candidate.model, CHECKPOINT), files.join(state, CHECKPOINT))
+        files.copy_file(candidate.statistics, files.join(state, STATISTICS))
+        ledger = files.join(state, LEDGER)
+        write = partial(_write_learned, events=self.candidate.events, plan=plan, ledger=ledger)
+        passes = training["Trainer"].passes
+        record = ModelRecord(
+            model_id=model_id,
+            follows=incumbent.model_id if incumbent else None,
+            settings=self.config,
+            newest_event=to_datetime(plan.before_end.stop - 1),
+            events=sum(self.workers.map(write, range(self.summary.shards))),
+            items=self.summary.items,
+            rewards=self.summary.rewards,
+            passes=incumbent.passes if incumbent and start.warm else passes,
+            batch_size=training["CatchUp"].batch_size,
+            recent_ndcg=gate.recent_ndcg,
+            features=list(NUMERIC_FEATURES),
+        )
+        files.write_record(state, record)
+
+    def set_aside(self, model_id: str) -> list[RefusedEvents]:
+        """Records a refused round's new events, so that they cannot block later rounds."""
+        start, plan = self.candidate.start, self.candidate.plan
+        incumbent, path = start.incumbent, self.folder.refused_path(model_id)
+        if incumbent is None:
+            return []
+        # Other settings can make the whole log look new.
+        since = 0 if start.warm else to_millis(incumbent.newest_event) + 1
+        span = (since, plan.before_end.stop)
+        write = partial(_write_new, events=self.candidate.events, span=span, ledger=path)
+        found = list(filter(None, self.workers.map(write, range(self.summary.shards))))
+        if not found:
+            return []
+        counts, firsts, lasts = zip(*found, strict=True)
+        record = RefusedEvents(
+            id=model_id,
+            incumbent=incumbent.model_id,
+            settings=self.config.digest,
+            events=sum(counts),
+            first=to_datetime(min(firsts)),
+            last=to_datetime(max(lasts)),
+        )
+        files.write_record(path, record)
+        return [record]
+
+
+def _write_learned(number: int, events: str, plan: SplitPlan, ledger: str) -> int:
+    shard = Shard.read(events, number)
+    shard = shard.where(shard.time < plan.before_end.stop)
+    write_ledger(ledger, number, shard, ~is_withheld(shard, plan))
+    return len(shard)
+
+
+def _write_new(number: int, events: str, span: tuple[int, int], ledger: str) -> list[int] | None:
+    """Returns how many they are, with their first and last time."""
+    shard = Shard.read(events, number)
+    is_inside = (shard.time >= span[0]) & (shard.time < span[1])
+    shard = shard.where(is_inside & (shard.status == EventStatus.NEW))
+    write_ledger(ledger, number, shard, np.zeros(len(shard), bool))
+    return [len(shard), int(shard.time.min()), int(shard.time.max())] if len(shard) else None

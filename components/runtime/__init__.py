@@ -1,0 +1,1 @@
+"""Files, Beam workers and artifact types: what every step runs on."""

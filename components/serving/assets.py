@@ -1,0 +1,41 @@
+"""What goes into an export's assets.extra: what a caller must send, and warm-up requests."""
+
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import prediction_log_pb2
+
+from intentrec.components.output.folder import ASSETS
+from intentrec.components.runtime import files
+from intentrec.models.features.behaviour import NEW_AFTER_MS
+from intentrec.models.serving.requests import Specs
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import MINUTE_MS
+from intentrec.schemas.signatures import CARD_FILE, ExportCard
+
+WARM_UP_FILE = "tf_serving_warmup_requests"
+_MADE_UP = {tf.string: "warm-up", tf.bool: True, tf.int32: 1, tf.int64: 1}
+
+
+def write_assets(
+    export: str, signatures: dict[str, Specs], catalog: Catalog, config: Config, model_id: str
+) -> None:
+    card = ExportCard(
+        model_id=model_id,
+        signatures=list(signatures),
+        event_types=[name for name in catalog.event_types if name],
+        context=list(catalog.contexts),
+        history_events=config.behaviour.history,
+        reach_back_ms=NEW_AFTER_MS + round(config.behaviour.window_minutes * MINUTE_MS),
+        k=config.serving.k,
+    )
+    files.write_text(files.join(export, ASSETS, CARD_FILE), card.model_dump_json(indent=2) + "\n")
+    with tf.io.TFRecordWriter(files.join(export, ASSETS, WARM_UP_FILE)) as writer:
+        for signature, specs in signatures.items():
+            log = prediction_log_pb2.PredictionLog()
+            request = log.predict_log.request
+            request.model_spec.signature_name = signature
+            for name, spec in specs.items():
+                values = np.full([1] * spec.shape.rank, _MADE_UP[spec.dtype]).tolist()
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(values, spec.dtype))
+            writer.write(log.SerializeToString())

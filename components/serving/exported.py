@@ -1,0 +1,97 @@
+"""Sends tables of requests through an export's signatures."""
+
+import tempfile
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from intentrec.components.runtime import files
+from intentrec.schemas.metrics import AT
+
+_BATCH = 256
+_CELLS = 200_000  # Of one input in a batch.
+_LOGITS = 30_000_000  # In a batch that is scored over the whole catalogue.
+
+
+class Export:
+    """A table has a column for each input. Those of rank 2 are lists of any length."""
+
+    def __init__(self, folder: str) -> None:
+        with tempfile.TemporaryDirectory() as copy:
+            if not files.is_local(folder):  # Beam reads more file systems than TensorFlow does.
+                files.copy_tree(folder, copy)
+            self._loaded = tf.saved_model.load(folder if files.is_local(folder) else copy)
+        self._items = max(weight.shape[0] for weight in self._loaded.weights)  # At least.
+        self.functions = dict(self._loaded.signatures)
+        if hasattr(self._loaded, "attention"):
+            self.functions["attention"] = self._loaded.attention
+        self._has_finite_scores = True
+
+    @cached_property
+    def _has_finite_weights(self) -> bool:
+        return all(
+            np.isfinite(w.numpy()).all() for w in self._loaded.weights if w.dtype.is_floating
+        )
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether its weights are, and every score that `rank` has seen so far."""
+        return self._has_finite_scores and self._has_finite_weights
+
+    def rank(self, requests: pa.Table, length: int = AT) -> list[list[str]]:
+        """The first items of `serving_default` for each request."""
+        rankings: list[list[str]] = [[]] * len(requests)
+        for rows, reply in self.batches("serving_default", requests):
+            for row, items in zip(rows, reply["item_ids"][:, :length], strict=True):
+                rankings[row] = [item.decode() for item in items]
+            self._has_finite_scores &= bool(np.isfinite(reply["scores"]).all())
+        return rankings
+
+    def call(self, signature: str, requests: pa.Table) -> dict[str, np.ndarray]:
+        """For a signature whose outputs are equally wide in every batch."""
+        rows, replies = zip(*self.batches(signature, requests), strict=True)
+        back = np.argsort(np.concatenate(rows))
+        return {name: np.concatenate([r[name] for r in replies])[back] for name in replies[0]}
+
+    def batches(
+        self, signature: str, requests: pa.Table
+    ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """The rows of each batch, and its reply."""
+        function = self.functions[signature]
+        specs = function.structured_input_signature[1]
+        most = (
+            _BATCH if signature != "log_probabilities" else min(_BATCH, _LOGITS // self._items + 1)
+        )
+        # Similar lengths together, so that little of a batch is padding.
+        lengths = pc.list_value_length(requests["timestamps"]).to_numpy()
+        order, start = np.argsort(-lengths, kind="stable"), 0
+        requests = requests.select(list(specs)).combine_chunks()
+        while start < len(order):
+            rows = order[start : start + min(most, _CELLS // (lengths[order[start]] + 1) + 1)]
+            batch, start = requests.take(rows), start + len(rows)
+            reply = function(**{name: _tensor(batch[name].chunk(0), specs[name]) for name in specs})
+            yield rows, {name: values.numpy() for name, values in reply.items()}
+
+
+def with_controls(requests: pa.Table, **controls: object) -> pa.Table:
+    """Adds the inputs of `recommend`, the same in every row. Those that are not given are off."""
+    off = {"exclude_ids": [""], "exclude_seen": False, "categories": [""], "explore": 0, "seed": 0}
+    for name, value in (off | controls).items():
+        requests = requests.append_column(name, [pa.repeat(value, len(requests))])
+    return requests
+
+
+def _tensor(column: pa.Array, spec: tf.TensorSpec) -> tf.Tensor:
+    """Lists are padded on the left."""
+    if spec.shape.rank == 1:
+        return tf.constant(column.to_numpy(zero_copy_only=False), spec.dtype)
+    lengths = column.value_lengths().to_numpy()
+    width = max(lengths.max(), 1)
+    is_text = spec.dtype == tf.string
+    padded = np.full((len(column), width), "" if is_text else 0, object if is_text else np.int64)
+    padded[np.arange(width) >= width - lengths[:, None]] = column.flatten().to_numpy(False)
+    return tf.constant(padded, spec.dtype)

@@ -1,0 +1,1 @@
+"""Runs a Trainer's job, in this process or on other machines."""

@@ -1,0 +1,1 @@
+"""Example files to training batches, with their negatives."""

@@ -1,0 +1,100 @@
+"""Item-to-item transitions: what other users visited just after and just before the same items.
+
+Each recent visit to one of the request's last items casts a vote for its neighbours. A vote is one
+more entry in the softmax, so an item's votes add to its probability. Counting learns a transition
+from a single sighting, which an embedding cannot.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from intentrec.models.features.history import History, log_count
+from intentrec.models.features.repeats import Repeats
+from intentrec.models.ops.arrays import stored
+from intentrec.models.ops.indexing import collect, pack, pick, unpack
+from intentrec.schemas.catalog import LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
+from intentrec.schemas.split import TICKS
+
+SOURCES = 5  # Items of the history that vote.
+VISITS = 16  # The newest visits to each.
+OFFSETS = len(NEIGHBOUR_OFFSETS)
+COVISITS = SOURCES * VISITS * OFFSETS
+
+
+class Covisits(NamedTuple):
+    item: tf.Tensor  # int32 [N, VOTES], UNKNOWN where there is no vote.
+    link: tf.Tensor  # int32 [N, SOURCES, VISITS, offsets]: the kind of link, and its offset.
+    age: tf.Tensor  # float [N, SOURCES, VISITS]: ticks since the visit, on a log scale.
+    source: tf.Tensor  # float [N, SOURCES, F]
+    agreement: tf.Tensor  # float [N, VOTES]: the log of how many votes name the same item.
+
+
+class Covisitation:
+    """The catalogue's visits. With `newest_only`, just those that a request after its end reads."""
+
+    def __init__(self, catalog: Catalog, newest_only: bool = False) -> None:
+        item = catalog.visit_item
+        keep = np.ones(len(item), bool)
+        if newest_only:
+            keep[:-VISITS] = item[VISITS:] != item[:-VISITS]
+
+        def table(values: np.ndarray) -> tf.Tensor:
+            """Behind a first row that holds no visit."""
+            rows = np.insert(values[keep], 0, 0, axis=0)
+            return stored(rows) if newest_only else tf.constant(rows)
+
+        self._keys = table(item.astype(np.int64) * TICKS + catalog.visit_tick)
+        self._item, self._link = table(catalog.neighbour_item), table(catalog.neighbour_link)
+        self._tick = table(catalog.neighbour_tick)
+
+    def covisits(
+        self, history: History, repeats: Repeats, is_visit: tf.Tensor, tick: tf.Tensor
+    ) -> Covisits:
+        """Votes from before each request's `tick` [N]. Events vote where `may_vote` [B, T]."""
+        places = tf.where(repeats.is_latest & is_visit[:, None], history.position + 1, 0)
+        places = tf.pad(collect(places, history.asked), [[0, 0], [0, SOURCES]])
+        places = tf.math.top_k(places, SOURCES).values
+        place = tf.maximum(places - 1, 0)
+        source = tf.where(
+            places > 0, pick(history.events.item, history.row[:, None], place), UNKNOWN
+        )
+
+        start = tf.cast(source, tf.int64) * TICKS
+        now = start + tf.cast(tick, tf.int64)[:, None]
+        all_keys, items, links, ticks = map(
+            tf.convert_to_tensor, (self._keys, self._item, self._link, self._tick)
+        )
+        stop = tf.reshape(tf.searchsorted(all_keys, tf.reshape(now, [-1])), [-1, SOURCES])
+        rows = tf.maximum(stop[..., None] - 1 - tf.range(VISITS), 0)
+        keys = tf.gather(all_keys, rows)
+        is_real = (keys >= start[..., None]) & (rows > 0)
+        rows = tf.where(is_real, rows, 0)
+        is_past = tf.gather(ticks, rows) < tf.cast(tick, tf.int16)[:, None, None, None]
+        item = tf.reshape(tf.where(is_past, tf.gather(items, rows), UNKNOWN), [-1, COVISITS])
+        pairs = pack(tf.range(tf.size(tick))[:, None], item)
+        pairs, group, count = tf.unique_with_counts(tf.reshape(pairs, [-1]))
+        is_seen = history.last_seen(*unpack(pairs)) >= 0
+        count = tf.gather(tf.where(is_seen, 0, count), tf.reshape(group, [-1, COVISITS]))
+
+        def at_source(values: tf.Tensor) -> tf.Tensor:
+            return tf.gather(collect(values, history.asked), place, batch_dims=1)
+
+        age = tf.where(is_real, log_count(now[..., None] - keys), 0.0)
+        visits = tf.reduce_sum(tf.cast(is_real, tf.int32), 2)
+        described = [
+            at_source(repeats.seconds_ago),
+            at_source(repeats.moments_ago),
+            log_count(visits),
+            age[..., 0],
+            tf.reduce_max(age, 2),
+        ]
+        rank = tf.eye(SOURCES, batch_shape=[tf.size(tick)])
+        return Covisits(
+            item=tf.where(count > 0, item, UNKNOWN),
+            agreement=tf.math.log(tf.cast(tf.maximum(count, 1), tf.float32)),
+            link=tf.cast(tf.gather(links, rows), tf.int32) + LINK_KINDS * tf.range(OFFSETS),
+            age=age,
+            source=tf.concat([tf.stack(described, 2), rank], 2),
+        )

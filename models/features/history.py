@@ -1,0 +1,90 @@
+"""Histories and the requests on them, as tensors of indices.
+
+Shapes throughout the package: B histories of T events, N requests, at most Q of them on one
+history, and vectors of width D. Training asks at every moment of a stretch; serving asks once.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from intentrec.models.ops.indexing import collect, earlier
+from intentrec.schemas.events import TIME_SPAN
+
+NO_ITEM = -1
+NEVER = TIME_SPAN - 1  # The time of padding, which no request has seen.
+
+
+class Events(NamedTuple):
+    """Each is [B, T], oldest first, with padding on the right."""
+
+    item: tf.Tensor  # The catalogue's index, which may be UNKNOWN.
+    key: tf.Tensor  # Like `item`, but tells unknown items apart, and is NO_ITEM for none.
+    kind: tf.Tensor  # The event type's index.
+    time: tf.Tensor
+
+
+def log_seconds(millis: tf.Tensor) -> tf.Tensor:
+    """Scaled so that a second is about 0.1, a day 2.3 and a year 3.5."""
+    return tf.math.log1p(tf.cast(tf.maximum(millis, 0), tf.float32) / 1000) / 5
+
+
+def log_count(count: tf.Tensor) -> tf.Tensor:
+    return tf.math.log1p(tf.cast(tf.maximum(count, 0), tf.float32)) / 2
+
+
+def phase(time: tf.Tensor, period: int) -> list[tf.Tensor]:
+    angle = tf.cast(time % period, tf.float32) * (6.283185307179586 / period)
+    return [tf.sin(angle), tf.cos(angle)]
+
+
+class History:
+    """What each request has seen of its history: the events strictly before its time.
+
+    Args:
+      events: at least one column.
+      asked_at: int64 [B, Q], each history's request times in order, then zeros.
+      scores_repeats: if not, the history's items are left to the catalogue like any others.
+    """
+
+    def __init__(self, events: Events, asked_at: tf.Tensor, scores_repeats: bool = True) -> None:
+        self.asked_at, self.asked = asked_at, asked_at > 0
+        self.row = tf.cast(tf.where(self.asked)[:, 0], tf.int32)
+        self.time = collect(asked_at, self.asked)
+        self.seen_by_row = tf.searchsorted(events.time, asked_at)
+        self.seen = collect(self.seen_by_row, self.asked)
+        self.scored = self.seen * int(scores_repeats)
+
+        width = tf.maximum(tf.reduce_max(self.seen_by_row), 1)
+        self.events = events = Events(*(values[:, :width] for values in events))
+        self.position = tf.range(width)
+        is_new_moment = tf.cast(events.time != earlier(events.time), tf.int32)
+        self.moment = tf.cumsum(is_new_moment, 1)  # From 1.
+        self.moments_seen_by_row = tf.gather(
+            tf.pad(self.moment, [[0, 0], [1, 0]]), self.seen_by_row, batch_dims=1
+        )
+        self.moments_seen = collect(self.moments_seen_by_row, self.asked)
+
+        self.by_key = tf.argsort(events.key, stable=True)  # Each item's events together, in order.
+        self._width = tf.cast(width, tf.int64) + 1
+        rows = tf.range(tf.shape(events.key)[0])[:, None]
+        key = tf.gather(events.key, self.by_key, batch_dims=1)
+        index = self._group(rows, key) * self._width + tf.cast(self.by_key, tf.int64)
+        self._index = tf.concat([tf.constant([-1], tf.int64), tf.reshape(index, [-1])], 0)
+
+    def last_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """The position of the newest event on `key` that `request` scores as a repeat, or -1."""
+        return self._last_among(self.scored, request, key)
+
+    def has_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        return self._last_among(self.seen, request, key) >= 0
+
+    def _last_among(self, counts: tf.Tensor, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        start = self._group(tf.gather(self.row, request), key) * self._width
+        stop = start + tf.cast(tf.gather(counts, request), tf.int64)
+        after = tf.reshape(tf.searchsorted(self._index, tf.reshape(stop, [-1])), tf.shape(stop))
+        return tf.cast(tf.maximum(tf.gather(self._index, after - 1) - start, -1), tf.int32)
+
+    @staticmethod
+    def _group(row: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        return tf.cast(row, tf.int64) * 2**30 + tf.cast(key + 1, tf.int64)

@@ -1,0 +1,146 @@
+"""From raw ids and times to what the policy reads. Training and serving share all of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from intentrec.models.features.banks import Banks, fill_banks
+from intentrec.models.features.covisitation import Covisitation, Covisits
+from intentrec.models.features.history import (
+    NEVER,
+    NO_ITEM,
+    Events,
+    History,
+    log_count,
+    log_seconds,
+    phase,
+)
+from intentrec.models.features.numeric import Requests, numeric_features
+from intentrec.models.features.repeats import Repeats, describe_repeats
+from intentrec.models.ops.arrays import vocabulary
+from intentrec.models.ops.indexing import earlier
+from intentrec.schemas.catalog import UNKNOWN, Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import DAY_MS, MINUTE_MS, is_impression
+from intentrec.schemas.features import SEQUENCE_MOMENTS
+
+ENCODED_MOMENTS = SEQUENCE_MOMENTS + 8  # So that even a stretch's first request has a run-up.
+
+
+class Steps(NamedTuple):
+    """The newest S moments of each history, for the encoder. S is at most ENCODED_MOMENTS."""
+
+    of_event: tf.Tensor  # int32 [B, T]: each event's place in the flattened [B, S], or -1.
+    scale: tf.Tensor  # float [B, S, 1]: turns the sum of a moment's vectors into their pool.
+    timing: tf.Tensor  # float [B, S, 2]: the pause before the moment, and its size.
+    row: tf.Tensor  # int32 [N]: each request's history.
+    seen: tf.Tensor  # int32 [N]: how many steps it has seen.
+
+
+class Inputs(NamedTuple):
+    item: tf.Tensor  # int32 [B, T]
+    kind: tf.Tensor  # int32 [B, T]
+    asked: tf.Tensor  # bool [B, Q]
+    steps: Steps
+    repeats: Repeats
+    covisits: Covisits
+    clock: tf.Tensor  # float [N, 4]: the hour and the weekday.
+    numeric: tf.Tensor  # float [N, F], as `schemas.numeric` lists them.
+    context: tf.Tensor  # int32 [N, context columns]
+    x: tf.Tensor  # float [N, X]
+    user: tf.Tensor  # int32 [N]
+    banks: Banks | None  # For a model with a memory.
+
+
+class Reader:
+    """Holds the catalogue's tables, and has no weights."""
+
+    def __init__(self, catalog: Catalog, config: Config, serving: bool = False) -> None:
+        settings = config.model.settled(catalog.has_logging_policy)
+        self._without, self._has_memory = settings.without, settings.has_memory
+        self.session_gap_ms = round(config.behaviour.session_gap_minutes * MINUTE_MS)
+        # A table cannot be empty, and no key is negative.
+        has_users = settings.traits.has_memory and len(catalog.user_keys)
+        self._users = vocabulary(catalog.user_keys if has_users else np.array([-1]), tf.int64)
+        self.items, self._types = vocabulary(catalog.items), vocabulary(catalog.event_types)
+        self._contexts = {name: vocabulary(values) for name, values in catalog.contexts.items()}
+        self.tables = [self.items, self._types, self._users, *self._contexts.values()]
+        self._item_count = len(catalog.items)
+        self.has_types = catalog.event_types != [""]
+        rewards = np.array([0, *catalog.type_rewards], np.float32)
+        self._type_reward = tf.constant(rewards / rewards.max(initial=1e-30))
+        self._is_visit = tf.constant([True, *(not is_impression(t) for t in catalog.event_types)])
+        self.ticks = tf.constant(catalog.ticks, tf.int64)
+        self._covisitation = Covisitation(catalog, newest_only=serving)
+
+    def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
+        """Each is [B, T], oldest first, padded on the right with the time 0."""
+        is_event = timestamps > 0
+        item = self.items.lookup(item_ids)
+        is_new = (item == UNKNOWN) & (item_ids != "") & is_event
+        new_keys = self._item_count + 1 + tf.unique(tf.boolean_mask(item_ids, is_new)).idx
+        key = tf.where(is_event & (item != UNKNOWN), item, NO_ITEM)
+        return Events(
+            item=item,
+            key=tf.tensor_scatter_nd_update(key, tf.where(is_new), new_keys),
+            kind=self._types.lookup(event_types) if self.has_types else tf.ones_like(item),
+            time=tf.where(is_event, timestamps, NEVER),
+        )
+
+    def history(self, events: Events, asked_at: tf.Tensor) -> History:
+        return History(events, asked_at, scores_repeats="repeats" not in self._without)
+
+    def inputs(
+        self,
+        history: History,
+        user_keys: tf.Tensor,
+        tick: tf.Tensor,
+        context: dict[str, tf.Tensor],
+        x: tf.Tensor,
+    ) -> Inputs:
+        """`user_keys` is [B]. A request may use what was counted before its `tick`, int32 [N]."""
+        events, time = history.events, history.time
+        repeats = describe_repeats(history, tf.gather(self._type_reward, events.kind))
+        is_visit = tf.gather(self._is_visit, events.kind) & ("neighbours" not in self._without)
+        counted_at = tf.gather(self.ticks, tf.maximum(tick - 1, 0))
+        indices = [table.lookup(context[name]) for name, table in self._contexts.items()]
+        banks = None
+        if self._has_memory:
+            banks = fill_banks(history, repeats.is_latest, self.session_gap_ms)
+        return Inputs(
+            item=events.item,
+            kind=events.kind,
+            asked=history.asked,
+            steps=_steps(history),
+            repeats=repeats,
+            covisits=self._covisitation.covisits(history, repeats, is_visit, tick),
+            clock=tf.stack(phase(time, DAY_MS) + phase(time, 7 * DAY_MS), 1),
+            numeric=numeric_features(Requests(history, counted_at, context)),
+            context=tf.stack(indices, 1) if indices else tf.zeros([tf.size(time), 0], tf.int32),
+            x=x,
+            user=tf.gather(self._users.lookup(user_keys), history.row),
+            banks=banks,
+        )
+
+
+def _steps(history: History) -> Steps:
+    time = history.events.time
+    newest = tf.reduce_max(history.moments_seen_by_row, 1, keepdims=True)
+    skipped = tf.maximum(newest - ENCODED_MOMENTS, 0)
+    rows, steps = tf.shape(time)[0], tf.maximum(tf.reduce_max(newest - skipped), 1)
+    is_encoded = (history.moment > skipped) & (history.moment <= newest)
+    place = tf.range(rows)[:, None] * steps + history.moment - skipped - 1
+    place = tf.where(is_encoded, place, -1)
+    pause = tf.where(history.position > 0, log_seconds(time - earlier(time)), 4.0)
+    sums = tf.math.unsorted_segment_sum(
+        tf.stack([pause, tf.ones_like(pause)], 2), place, rows * steps
+    )
+    pause, size = tf.split(tf.reshape(sums, [rows, steps, 2]), 2, 2)
+    return Steps(
+        of_event=place,
+        scale=tf.maximum(size, 1) ** -0.75,
+        timing=tf.concat([pause, log_count(size - 1)], 2),
+        row=history.row,
+        seen=tf.maximum(history.moments_seen - tf.gather(skipped[:, 0], history.row), 0),
+    )

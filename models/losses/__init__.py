@@ -1,0 +1,1 @@
+"""The objectives: what training optimises, stops on and is judged by."""

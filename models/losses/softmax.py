@@ -1,0 +1,65 @@
+"""The log-probability of a batch's actions, by a sampled softmax."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from intentrec.models.data.batches import Batch
+from intentrec.models.data.negatives import Negatives
+from intentrec.models.layers.behaviour_head import Query
+from intentrec.models.layers.trends import TREND_WIDTH, TrendVectors
+from intentrec.models.networks.ranker import Decision
+from intentrec.models.ops.indexing import pick
+from intentrec.models.ops.log_sums import log_sum_exp, segment_log_sum_exp
+
+
+class Vectors(NamedTuple):
+    """One head's view of the items in a batch."""
+
+    chosen: tf.Tensor  # [A, D]
+    sampled: tf.Tensor  # [M, D]
+    trends: TrendVectors
+
+
+def log_probability(
+    batch: Batch, query: Query, vectors: Vectors, decision: Decision | None = None
+) -> tf.Tensor:
+    """[A]. The softmax is over the catalogue, and over the repeats and votes of a `decision`."""
+    actions, requests = batch.actions, tf.size(batch.negatives.snapshot)
+    count, is_seen = tf.size(actions.item), actions.position >= 0
+    chosen = tf.concat([vectors.chosen, vectors.trends(actions.trend)], 1)
+    logits = tf.reduce_sum(tf.gather(query.vector, actions.request) * chosen, 1)
+    has_logit = ~is_seen
+    if query.seen is not None:
+        logits += tf.where(is_seen, tf.gather(query.seen, actions.request), 0.0)
+        has_logit = tf.ones_like(is_seen)
+    listed = segment_log_sum_exp(logits, tf.where(has_logit, actions.request, -1), requests)
+    everything = [_sampled_logits(query, batch.negatives, vectors), listed[:, None]]
+
+    if decision is not None:
+        everything += [decision.repeat_logits, decision.covisit_logits]
+        repeats = pick(decision.repeat_logits, actions.request, tf.maximum(actions.position, 0))
+        covisited, covisit = actions.covisits[:, 0], actions.covisits[:, 1]
+        covisits = pick(decision.covisit_logits, tf.gather(actions.request, covisited), covisit)
+        owners = [tf.where(has, tf.range(count), -1) for has in (has_logit, is_seen)]
+        logits = segment_log_sum_exp(
+            tf.concat([logits, repeats, covisits], 0), tf.concat([*owners, covisited], 0), count
+        )
+    return logits - tf.gather(log_sum_exp(tf.concat(everything, 1)), actions.request)
+
+
+def _sampled_logits(query: Query, negatives: Negatives, vectors: Vectors) -> tf.Tensor:
+    """[N, M]. Each snapshot's trends get dimensions of their own, so one product serves."""
+    snapshots = tf.shape(negatives.trend)[0]
+    width = snapshots * TREND_WIDTH
+    by_item = tf.transpose(negatives.trend, [1, 0, 2])
+    trends = vectors.trends(tf.reshape(by_item, [-1, by_item.shape[2]]))
+    own = tf.one_hot(negatives.snapshot, snapshots)[:, :, None] * query.trend[:, None]
+    logits = negatives.offset + tf.matmul(
+        tf.concat([query.user, tf.reshape(own, [-1, width])], 1),
+        tf.concat([vectors.sampled, tf.reshape(trends, [-1, width])], 1),
+        transpose_b=True,
+    )
+    if query.seen is None:
+        return logits
+    return logits + tf.cast(negatives.is_seen, tf.float32) * query.seen[:, None]

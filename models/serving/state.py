@@ -1,0 +1,123 @@
+"""What the policy makes of a request, before any item is ranked. Every signature starts here."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from intentrec.models.features.banks import session_starts
+from intentrec.models.features.behaviour import Activity
+from intentrec.models.features.history import NEVER, Events, History
+from intentrec.models.features.inputs import Reader
+from intentrec.models.features.users import user_keys
+from intentrec.models.layers.memory import Attention
+from intentrec.models.networks.ranker import Ranker
+from intentrec.models.ops.log_sums import log_add
+from intentrec.models.serving.requests import Request, uniform
+from intentrec.schemas.catalog import UNKNOWN, Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.events import LATEST_MS, context_field
+from intentrec.schemas.split import TICKS
+
+EXCLUDED = float("-inf")
+
+
+class RequestState(NamedTuple):
+    key: tf.Tensor  # string [B]: the user and the time, which seed every draw.
+    query: tf.Tensor  # float [B, D + TREND_WIDTH]
+    seen_ids: tf.Tensor  # string [B, T]
+    seen: tf.Tensor  # int32 [B, T]: the items that `seen_logits` scores, and UNKNOWN elsewhere.
+    seen_logits: tf.Tensor  # float [B, T]: all of an item's weight, at its newest event.
+    covisited: tf.Tensor  # int32 [B, VOTES]
+    covisit_logits: tf.Tensor
+    intent: dict[str, tf.Tensor]  # The prior's parameters.
+    behaviour: tuple[tf.Tensor, ...]  # β's query and its shift for seen items, if it has a head.
+    attention: dict[str, tf.Tensor]  # Each [E], if the model has category embeddings.
+
+
+class StateEncoder:
+    def __init__(
+        self, policy: Ranker, vectors: tf.Variable, catalog: Catalog, config: Config
+    ) -> None:
+        self._policy, self._vectors, self._settings = policy, vectors, config.behaviour
+        self._context, self._types = list(catalog.contexts), len(catalog.event_types)
+        self.reader = Reader(catalog, config, serving=True)
+
+    def __call__(self, request: Request) -> RequestState:
+        item_ids, events, now = self.read_history(request)
+        x, kept = self.behaviour(events, now), self._settings.history
+        skipped = tf.maximum(tf.reduce_sum(tf.cast(events.time < NEVER, tf.int32), 1) - kept, 0)
+        newest = skipped[:, None] + tf.range(tf.minimum(tf.shape(item_ids)[1], kept))
+        item_ids, *columns = (
+            tf.gather(values, newest, batch_dims=1) for values in (item_ids, *events)
+        )
+
+        history = self.reader.history(Events(*columns), now[:, None])
+        context = {name: tf.strings.strip(request[context_field(name)]) for name in self._context}
+        users, ticks = user_keys(request["user_id"]), tf.fill(tf.shape(now), TICKS)
+        inputs = self.reader.inputs(history, users, ticks, context, x)
+        policy, key = self._policy, request["user_id"] + " " + tf.strings.as_string(now)
+        draws = uniform(key, tf.constant(list(map(str, range(policy.noise_width)))))
+        vectors = tf.gather(tf.convert_to_tensor(self._vectors), inputs.item)
+        decision = policy(
+            inputs, vectors[..., : policy.settings.width], tf.math.ndtri(tf.cast(draws, tf.float32))
+        )
+
+        query, logits = decision.query, decision.repeat_logits
+        seen = tf.where(logits > EXCLUDED, inputs.item, UNKNOWN)
+        if query.seen is not None:
+            own = tf.linalg.matvec(vectors, query.vector) + query.seen[:, None]
+            logits = tf.where(seen != UNKNOWN, log_add(logits, own), logits)
+        behaviour: tuple[tf.Tensor, ...] = ()
+        if policy.behaviour_head is not None:
+            logged = policy.behaviour_head(decision.state, x)[0]
+            behaviour = logged.vector, logged.seen
+        return RequestState(
+            key=key,
+            query=query.vector,
+            seen_ids=item_ids[:, : tf.size(history.position)],
+            seen=seen,
+            seen_logits=logits,
+            covisited=inputs.covisits.item,
+            covisit_logits=decision.covisit_logits,
+            intent=decision.prior.parameters() if decision.prior else {},
+            behaviour=behaviour,
+            attention=self._describe(decision.attention, history) if decision.attention else {},
+        )
+
+    def _describe(self, attention: Attention, history: History) -> dict[str, tf.Tensor]:
+        entries, width = attention.entries, tf.size(history.position)
+        starts = session_starts(history, self.reader.session_gap_ms)
+        since = tf.gather(history.events.time, starts, batch_dims=1)[:, 0]
+        return {
+            "item": tf.gather(tf.reshape(history.events.item, [-1]), entries.event),
+            "category": tf.gather(tf.reshape(entries.categories, [-1]), entries.slot),
+            "weight": attention.weight,
+            "session_start": tf.gather(since, entries.event // width),
+        }
+
+    def read_history(self, request: Request) -> tuple[tf.Tensor, Events, tf.Tensor]:
+        """The item ids and events in one order, whatever the caller's, and the request's time."""
+        times = tf.minimum(request["timestamps"], LATEST_MS)
+        item_ids, event_types = request["item_ids"], tf.strings.strip(request["event_types"])
+        # Orders simultaneous events, in the 19 bits that a time leaves free.
+        tie_break = tf.strings.to_hash_bucket_fast(item_ids, 2**12) * 2**7
+        if self.reader.has_types:
+            tie_break += tf.strings.to_hash_bucket_fast(event_types, 2**7)
+        order = tf.argsort(tf.where(times > 0, times, NEVER) * 2**19 + tie_break, stable=True)
+        item_ids, event_types, times = (
+            tf.gather(values, order, batch_dims=1) for values in (item_ids, event_types, times)
+        )
+        # Whatever the caller sent as history has happened, even if their clocks disagree.
+        now = tf.maximum(
+            tf.minimum(request["request_time"], LATEST_MS), tf.reduce_max(times, 1) + 1
+        )
+        return item_ids, self.reader.events(item_ids, event_types, times), tf.maximum(now, 1)
+
+    def behaviour(self, events: Events, now: tf.Tensor) -> tf.Tensor:
+        """x, by the function that Beam calls."""
+        places = tf.where(events.time < NEVER)
+        time, key, kind = (
+            tf.gather_nd(values, places) for values in (events.time, events.key, events.kind)
+        )
+        activity = Activity(places[:, 0], time, key, kind, self._types, self._settings)
+        return activity.past(tf.range(tf.size(now, tf.int64)), now)

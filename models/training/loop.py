@@ -1,0 +1,224 @@
+"""The training loops: one that stops early on held-out events, and one of a set length."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from intentrec.models.data.batches import Batch, BatchMaker
+from intentrec.models.data.dataset import RAW_BATCH, ExampleDataset
+from intentrec.models.losses.objectives import objective_of
+from intentrec.models.losses.reinforce import FIGURES, Reinforce
+from intentrec.models.metrics.surprise import KINDS
+from intentrec.models.networks.ranker import Ranker
+from intentrec.models.training.averaging import MovingAverage
+from intentrec.models.training.checkpoint import Checkpoint
+from intentrec.models.training.curves import CurveWriter
+from intentrec.models.training.optimizer import make_optimizer
+from intentrec.models.training.stopping import EarlyStopping
+from intentrec.models.training.strategy import Strategy
+from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.config import Config
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.metrics import Curves
+from intentrec.schemas.records import Record
+from intentrec.schemas.registry import resolve
+from intentrec.schemas.split import TICKS
+
+_STEPS_PER_PASS = 60  # A small log gets smaller batches, so that a pass has this many steps.
+_SMALLEST_BATCH = 64
+_STEPS_PER_CHECK = (20, 400)  # A pass, within these bounds.
+# An hour's batches all push the same few items, whose vectors overshoot at the full rate.
+_WARM_PACE = 0.5
+_SAMPLED_BATCHES = 20  # Many, since each has histories of one length.
+_QUERIES = 1_000
+_POINTS, _LEAST_STEPS_PER_POINT = 8, 20  # Of the curves, between two checks.
+
+_log = logging.getLogger(__name__)
+
+
+class Outcome(Record):
+    FILE = "outcome.json"
+
+    steps: int  # Up to the weights that were kept.
+    stopped_by: str
+    figures: dict[str, float]  # Of the steps just before them.
+    curves: Curves
+
+
+class Training:
+    """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick.
+
+    A warm round gives the `warm_batch_size` that its checkpoint was trained with. Smaller batches
+    would make steps that the optimisers' state is not scaled for. Its examples were drawn by
+    `recency`, and so all count the same. A `team` shares out each batch.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        config: Config,
+        paths: Sequence[str],
+        recency: np.ndarray,
+        warm_batch_size: int = 0,
+        strategy: Strategy | None = None,
+    ) -> None:
+        keras.utils.set_random_seed(config.seed)
+        self._settings, self._ticks = config.training, catalog.ticks
+        weights = np.ones(TICKS) if warm_batch_size else recency
+        self._strategy = strategy = strategy or Strategy()
+        dataset = ExampleDataset(paths, catalog.ticks, weights, strategy.workers, strategy.index)
+        requests, idle = strategy.workers * strategy.mean(
+            np.array([dataset.requests_per_pass, not dataset.requests_per_pass])
+        )
+        if idle and strategy.workers > 1:
+            raise InputError("there are too few examples to share among training.workers")
+        least = max(_SMALLEST_BATCH, warm_batch_size)
+        wanted = max(int(requests // _STEPS_PER_PASS), least)
+        self.batch_size = batch_size = min(wanted, self._settings.batch_size)
+        self.steps_per_pass = math.ceil(requests / batch_size)
+        self.objective = objective_of(config.model, catalog.has_logging_policy)
+        with strategy.distribution.scope():
+            self.policy: Ranker = resolve(config.model.traits.path)(catalog, config)
+        self.batches = BatchMaker(catalog, recency, weights, config, self.policy.category_index)
+        self._prepare = tf.function(self.batches, input_signature=RAW_BATCH, autograph=False)
+        raw = dataset.endless(
+            math.ceil(batch_size / strategy.replicas),
+            np.random.default_rng(config.seed + strategy.index),
+        )
+        self._stream = _prefetched(
+            tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
+        )
+
+        self.is_warm = bool(warm_batch_size)
+        with strategy.distribution.scope():
+            self.objective.mean_return = float(strategy.mean(self._mean_return(catalog)))
+            self._model = Reinforce(self.policy, self.objective)
+            # Creates the weights now, or the step would be traced twice.
+            self._model.losses_of(next(self._stream), training=False)
+            pace = _WARM_PACE if self.is_warm else 1
+            self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
+        self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
+        spec = self._stream.element_spec
+        self._validate = tf.function(self._model.validate, input_signature=[spec], autograph=False)
+        self._train_step = tf.function(
+            lambda batches: strategy.run(self._model.train_step, batches),
+            input_signature=[[spec] * strategy.own_replicas],
+            autograph=False,
+        )
+
+    def sample(self) -> Iterator[Batch]:
+        """Batches for looking at a trained policy."""
+        return itertools.islice(self._stream, _SAMPLED_BATCHES)
+
+    def _mean_return(self, catalog: Catalog) -> float:
+        """Of an action, roughly. The catalogue stands in should the sample hold no reward."""
+        mean = catalog.count_rewards.sum() / catalog.count_events.sum()
+        if self.objective.judged_by == "return":
+            actions = [batch.actions for batch in self.sample()]
+            returns, count = np.sum([(np.sum(a.weight), np.sum(a.count)) for a in actions], 0)
+            mean = max(mean, returns / count)
+        return float(mean) or 1
+
+    def queries(self) -> np.ndarray:
+        """Typical query vectors. Each is of another history, since those of one are much alike."""
+        random, found = np.random.default_rng(0), []
+        for batch in self.sample():
+            vectors = self._model.log_policy(batch, training=False)[1].query.vector.numpy()
+            order = random.permutation(len(vectors))
+            history = batch.inputs.steps.row.numpy()[order]
+            found.append(vectors[order[np.unique(history, return_index=True)[1]]])
+        return random.permutation(np.concatenate(found))[:_QUERIES]
+
+    def head_start(self) -> None:
+        """For an intent module that would be slow to settle. A team starts from its result."""
+        is_slow = self.objective.judged_by == "return" or self.policy.settings.intent == "discrete"
+        if self.policy.intent and is_slow:
+            moments = [batch.moments for batch in self.sample()]
+            self.policy.intent.head_start(moments, self._settings.learning_rate)
+
+    def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
+        """Trains until the score on `held_out` stops rising, and keeps the best weights."""
+        deadline = time.monotonic() + seconds
+        dataset = ExampleDataset(held_out, self._ticks, np.ones(TICKS))
+        if not dataset.requests_per_pass:
+            return self.run(self.steps_per_pass * min(self._settings.max_passes, 3), seconds, logs)
+        batches = [self._prepare(*raw) for raw in dataset.one_pass(1024, np.random.default_rng(0))]
+        per_check = int(np.clip(self.steps_per_pass, *_STEPS_PER_CHECK))
+        average = MovingAverage(self.policy.trainable_weights, per_check)
+        stopping = EarlyStopping(self.objective, per_check >= self.steps_per_pass)
+        curves, best, stopped_by = CurveWriter(logs), None, ""
+        while not stopped_by:
+            figures = self._take_steps(per_check, average, deadline, curves)
+            with average.in_place():
+                judged = self._strategy.mean(np.concatenate(list(map(self._validate, batches))))
+                keeps, scores = stopping.check(judged)
+                if keeps:
+                    best = self.checkpoint.values(), curves.steps, figures
+            curves.add(scores)
+            _log.info("step %d: %s", curves.steps, figures | scores)
+            if stopping.is_over and curves.steps >= self.steps_per_pass:
+                stopped_by = "validation"
+            elif curves.steps >= self._settings.max_passes * self.steps_per_pass:
+                stopped_by = "training.max_passes"
+            elif self._is_past(deadline):
+                stopped_by = "training.max_seconds"
+        assert best is not None
+        self.checkpoint.assign(best[0])
+        return Outcome(steps=best[1], stopped_by=stopped_by, figures=best[2], curves=curves.close())
+
+    def run(self, steps: int, seconds: float, logs: str) -> Outcome:
+        """Takes `steps` steps, and keeps the average of the later ones."""
+        average = MovingAverage(self.policy.trainable_weights, steps, is_short=self.is_warm)
+        curves = CurveWriter(logs)
+        figures = self._take_steps(steps, average, time.monotonic() + seconds, curves)
+        average.assign()
+        _log.info("step %d: %s", curves.steps, figures)
+        stopped_by = "plan" if curves.steps == steps else "training.max_seconds"
+        return Outcome(
+            steps=curves.steps, stopped_by=stopped_by, figures=figures, curves=curves.close()
+        )
+
+    def _take_steps(
+        self, most: int, average: MovingAverage, deadline: float, curves: CurveWriter
+    ) -> dict[str, float]:
+        """Always takes one at least. Returns the figures over all of them."""
+        tallies: list[np.ndarray] = []
+        points = int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
+        for taken in range(1, most + 1):
+            self._train_step(list(itertools.islice(self._stream, self._strategy.own_replicas)))
+            average.step()
+            curves.steps += 1
+            is_last = taken == most or self._is_past(deadline)
+            if is_last or taken * points // most > len(tallies):
+                tallies.append(self._model.take_tally())
+                curves.add(self._figures(tallies[-1]))
+            if is_last:
+                break
+        return self._figures(np.sum(tallies, 0))
+
+    def _is_past(self, deadline: float) -> bool:
+        return deadline < math.inf and bool(
+            self._strategy.mean(float(time.monotonic() >= deadline))
+        )
+
+    def _figures(self, tally: np.ndarray) -> dict[str, float]:
+        """Those that this policy has, and that these steps measured."""
+        used = [self.objective.reported_loss, *(["elbo", "kl", *KINDS] * bool(self.policy.intent))]
+        return {
+            name: round(float(total / weight), 5)
+            for name, total, weight in zip(FIGURES, *tally, strict=True)
+            if name in used and weight > 0 and np.isfinite(total)
+        }
+
+
+def _prefetched(raw: tf.data.Dataset, prepare: Callable[..., Batch]) -> tf.data.Iterator:
+    options = tf.data.Options()  # Optimising so simple a pipeline takes longer than it saves.
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return iter(raw.map(prepare).prefetch(2).with_options(options))

@@ -1,0 +1,1 @@
+"""The `intentrec` command: a file for each subcommand, with what it prints."""

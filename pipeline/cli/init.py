@@ -1,0 +1,130 @@
+"""`intentrec init`: writes a short config for a log, and says what it guessed."""
+
+import argparse
+import json
+import os
+import re
+from dataclasses import dataclass, field
+
+from intentrec.components.logs.find import find_files
+from intentrec.components.logs.survey import Survey, survey
+from intentrec.components.runtime import files
+from intentrec.pipeline.cli.shared import DONE
+from intentrec.schemas.errors import InputError
+from intentrec.schemas.events import REQUIRED_COLUMNS, is_impression
+
+_UNWELCOME = r"refund|return|cancel|remove|delete|dislike|hate|skip|report|block|hide|^un|^not"
+
+
+@dataclass
+class Draft:
+    """All text from the log is quoted and escaped, so it can steer neither YAML nor a terminal."""
+
+    lines: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
+
+    def add(self, line: str, comment: str = "") -> None:
+        self.lines.append(f"{line}  # {comment}" if comment else line)
+
+
+def init_command(options: argparse.Namespace) -> int:
+    print(init(options.log, options.file))
+    return DONE
+
+
+def init(log: str, file: str) -> str:
+    """Returns what to tell the user."""
+    if not file.lower().endswith((".yaml", ".yml")):
+        raise InputError(f"-o {file}: its name must end in .yaml")
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists. Remove it, or name another file with -o.")
+    found, draft = survey(find_files(log)), Draft()
+    is_relative = files.is_local(log) and not os.path.isabs(log)
+
+    def place(path: str) -> str:
+        return _quoted(os.path.relpath(path, os.path.dirname(file) or ".") if is_relative else path)
+
+    draft.add(f"# Guessed from {len(found.sample):,} rows. docs/settings.md lists every setting.")
+    draft.add(f"logs: {place(log)}")
+    about = "a table of item_id, with category, available or vector"
+    draft.add(f"items: {place(found.items)}" if found.items else "# items: products.csv", about)
+    draft.guesses += [f"{place(found.items)} is a table of items"] if found.items else []
+    for section in (_columns, _data, _rewards):
+        section(found, draft)
+    try:
+        with open(file, "x", encoding="utf-8") as config:
+            config.write("\n".join(draft.lines) + "\n")
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from None
+    told = [f"Wrote {file}. It guesses:", *(f"  {guess}" for guess in draft.guesses)]
+    if draft.questions:
+        told += ["Before you run it:", *(f"  {question}" for question in draft.questions)]
+    return "\n".join([*told, f"Then: intentrec run {file} --out out"])
+
+
+def _quoted(value: object) -> str:
+    """JSON is YAML, as long as a character past U+FFFF is not split into two escapes."""
+    text = json.dumps(value, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+
+
+def _columns(found: Survey, draft: Draft) -> None:
+    def example(column: str) -> str:
+        return _quoted(next(filter(None, found.sample[column]), "")[:40])
+
+    draft.add("\ncolumns:")
+    for name, candidates in found.candidates.items():
+        if column := found.column(name):
+            about = found.times.get(column, "") if name == "timestamp" else ""
+            about = about if about and not about.endswith(".") else f"such as {example(column)}"
+            draft.add(f"  {name}: {_quoted(column)}", about)
+            draft.guesses.append(f"{name} is {_quoted(column)}: {about}")
+        elif name in REQUIRED_COLUMNS:
+            taken = set(map(found.column, found.candidates))
+            choices = candidates or [column for column in found.sample if column not in taken]
+            listed = ", ".join(f"{_quoted(c)} ({example(c)})" for c in choices[:20])
+            draft.add(f"  {name}:", f"TO SET: one of {listed}")
+            draft.questions.append(f"Set columns.{name} to one of {listed}.")
+        elif candidates:
+            draft.add(f"  # {name}:", f"one of {_quoted(candidates)}, if any")
+
+
+def _data(found: Survey, draft: Draft) -> None:
+    settings = Draft()
+    if found.header:
+        settings.add(f"  header: {_quoted(found.header)}", "the files have none")
+        draft.guesses.append("the files have no header")
+    time = found.times.get(found.column("timestamp") or "", "")
+    if time.endswith("."):
+        settings.add("  # time_format:", f"TO SET: {time}")
+        draft.questions.append(time[0].upper() + time[1:])
+    if not time.partition(",")[0].endswith("1970"):
+        settings.add("  time_zone: UTC", "of times that name none, such as Europe/Paris")
+    if types := found.itemless_types():
+        settings.add(f"  itemless: {_quoted(types)}", "their item column holds no item")
+        draft.guesses.append(f"these events have no item: {_quoted(types)}")
+    if found.column("category") and found.has_comma_lists():
+        settings.add('  category_separator: ","')
+        draft.guesses.append("commas part an item's categories")
+    if found.renamed:
+        settings.add(f"  rename_types: {_quoted(found.renamed)}")
+        draft.guesses.append("each row is an item that was shown, and clicked or not")
+    draft.lines += ["\ndata:", *settings.lines] if settings.lines else []
+
+
+def _rewards(found: Survey, draft: Draft) -> None:
+    counts, kind, item = found.type_counts(), found.column("event_type"), found.column("item_id")
+    if not counts or found.column("reward"):
+        draft.guesses += [] if found.column("reward") else ["every event with an item earns 1"]
+        return
+    with_item = set(found.sample[kind][found.sample[item] != ""].str.strip() if item else counts)
+    with_item -= set(found.itemless_types())
+    draft.add("\nrewards:", "What each type is worth to you. One that is not listed earns 0.")
+    for name, rows in counts.items():
+        earns = name in with_item and not is_impression(name)
+        earns &= not re.search(_UNWELCOME, name.casefold())
+        draft.add(f"  {_quoted(name)}: {int(earns)}", f"{rows:,} rows")
+    draft.guesses.append(f"the sample has {len(counts)} event type{'s' * (len(counts) > 1)}")
+    if len(counts) > 1:
+        draft.questions.append("Check the rewards, which are guessed from the types' names alone.")

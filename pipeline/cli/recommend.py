@@ -1,0 +1,85 @@
+"""`intentrec recommend`: recommendations for the users of a log, as a file or as text."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Iterable
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from intentrec.pipeline.cli.progress import quiet_progress
+from intentrec.pipeline.cli.shared import DONE
+from intentrec.pipeline.recommend import Recommending
+from intentrec.schemas.errors import InputError
+
+
+def recommend_command(options: argparse.Namespace) -> int:
+    job = Recommending(options.out, options.log)
+    if options.file:
+        _check_target(options.file, job.paths)
+    # Nothing is written to DIR, so a round may be running there.
+    with tempfile.TemporaryDirectory() as work:
+        with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log) as on_step:
+            tables = job.run(options.user, options.k, options.exclude_seen, work, on_step)
+        if options.file:
+            save(tables, options.file)
+        elif options.user is None:
+            write(tables, sys.stdout.buffer, as_csv=True)
+        else:
+            print(as_text(next(tables)))
+    return DONE
+
+
+def _check_target(file: str, logs: list[str]) -> None:
+    if not file.lower().endswith((".parquet", ".csv")):
+        raise InputError(f"-o {file}: its name must end in .parquet or .csv")
+    if not os.path.isdir(os.path.dirname(os.path.abspath(file))):
+        raise InputError(f"-o {file}: there is no such folder")
+    if os.path.realpath(file) in map(os.path.realpath, logs):
+        raise InputError(f"-o {file} is part of the log, which it would overwrite")
+
+
+def save(tables: Iterable[pa.Table], file: str) -> None:
+    """The file appears whole, or not at all."""
+    folder, name = os.path.split(os.path.abspath(file))
+    staged = os.path.join(folder, f".{name}.staged")
+    with open(staged, "wb") as sink:
+        write(tables, sink, as_csv=file.lower().endswith(".csv"))
+    os.replace(staged, file)
+
+
+def write(tables: Iterable[pa.Table], sink: IO[bytes], as_csv: bool) -> None:
+    from intentrec.components.serving.recommendations import SCHEMA
+
+    with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(
+        sink, SCHEMA
+    ) as writer:
+        for table in tables:
+            writer.write_table(_without_formulas(table) if as_csv else table)
+
+
+def _without_formulas(table: pa.Table) -> pa.Table:
+    """An apostrophe goes before an id that a spreadsheet would run."""
+    for name in ("user_id", "item_id"):
+        ids = table[name]
+        is_formula = pc.and_not(
+            pc.match_substring_regex(ids, r"^([\t\r]|\s*[=+\-@])"),
+            pc.match_substring_regex(ids, r"^[+-]\d+$"),
+        )
+        safe = pc.if_else(is_formula, pc.binary_join_element_wise("'", ids, ""), ids)
+        table = table.set_column(table.schema.get_field_index(name), name, safe)
+    return table
+
+
+def as_text(table: pa.Table) -> str:
+    """One user's. Characters that would steer a terminal are spelled out."""
+    lines = [f"{'rank':>4}  {'score':>8}  item"]
+    for row in table.to_pylist():
+        item = row["item_id"] if row["item_id"].isprintable() else repr(row["item_id"])
+        lines.append(f"{row['rank']:>4}  {row['score']:>8.3f}  {item}")
+    return "\n".join(lines)

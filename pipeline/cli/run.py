@@ -1,0 +1,50 @@
+"""`intentrec run`, and `intentrec step`, which is one step of it in a pod."""
+
+import argparse
+import json
+import logging
+import traceback
+import warnings
+
+from intentrec.pipeline.cli.shared import DONE, REFUSED, progress_in
+from intentrec.schemas.config import Config, load_config
+from intentrec.schemas.errors import Busy, InputError
+from intentrec.schemas.metrics import Metrics
+
+
+def run_command(options: argparse.Namespace) -> int:
+
+    config = load_config(options.source, options.set)
+    with progress_in(options.out) as on_step:
+        from intentrec.pipeline.rounds import run_round
+
+        metrics = run_round(config, options.out, on_step, options.cold)
+    return print_round(metrics, options.out)
+
+
+def step_command(options: argparse.Namespace) -> int:
+    """Everything goes to the pod's log, a fault's traceback too."""
+    warnings.simplefilter("ignore", FutureWarning)
+    logging.basicConfig(level=logging.INFO, force=True)
+    from intentrec.pipeline.runners.pods import run_first_step, run_later_step
+
+    place = options.step, options.out, options.run
+    try:
+        if options.settings is None:
+            metrics = run_later_step(*place)
+        else:
+            config = Config.model_validate(json.loads(options.settings) | {"logs": options.logs})
+            metrics = run_first_step(*place, config, str(options.cold).lower() == "true")
+    except Exception as error:
+        if not isinstance(error, InputError | Busy):
+            traceback.print_exc()
+        raise
+    return print_round(metrics, options.out) if metrics else DONE
+
+
+def print_round(metrics: Metrics, out: str) -> int:
+
+    from intentrec.pipeline.cli.summary import round_as_text  # A config error need not load Beam.
+
+    print(round_as_text(metrics, out))
+    return REFUSED if metrics.verdict in ("refused", "held") else DONE

@@ -1,0 +1,54 @@
+"""What several commands share: exit statuses, the progress display and the output folder."""
+
+import argparse
+import os
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from intentrec.schemas.errors import InputError
+
+if TYPE_CHECKING:
+    from intentrec.components.output.folder import OutputFolder
+
+DONE, FAILED, BAD_INPUT, REFUSED = 0, 1, 2, 3
+LOG_FILE = "intentrec.log"
+
+
+@contextmanager
+def progress_in(out: str) -> Iterator[Callable[[str], None]]:
+    from intentrec.components.output.locks import round_lock
+    from intentrec.components.runtime import files
+    from intentrec.pipeline.cli.progress import quiet_progress
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(round_lock(files.absolute(out)))  # Or we might empty a round's log.
+            path = kept = files.join(out, LOG_FILE)
+            if not files.is_local(out):
+                path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), LOG_FILE)
+                stack.callback(files.copy_file, path, kept)
+            log = stack.enter_context(open(path, "w", encoding="utf-8", buffering=1))
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(
+                f"--out {out} is not a folder that can be written: {error.strerror}"
+            ) from None
+        try:
+            with quiet_progress(log) as on_step:
+                yield on_step
+        except InputError:
+            raise
+        except Exception:
+            print(f"intentrec: the full log is in {kept}", file=sys.stderr)
+            traceback.print_exc(file=log)
+            raise
+
+
+def folder_of(options: argparse.Namespace) -> "OutputFolder":
+    from intentrec.components.output.folder import OutputFolder
+    from intentrec.components.runtime import files
+
+    return OutputFolder(files.absolute(options.out))

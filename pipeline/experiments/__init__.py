@@ -1,0 +1,1 @@
+"""Comparisons of settings, and the simulated users that some of them run on."""

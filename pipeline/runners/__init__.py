@@ -1,0 +1,1 @@
+"""Where the graph runs: in this process, on Kubeflow, and on Beam's workers."""
