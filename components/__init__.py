@@ -2,6 +2,6 @@
 
 import os
 
-# TFX imports TensorFlow, which reads these only once.
+# TensorFlow reads these only once, so they must be set before TFX imports it.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

@@ -41,6 +41,28 @@ def Behaviour(
     gate_cases: OutputArtifact[Cases],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
+    """Writes the examples for both Trainers, and the cases for the Evaluator and the Gate.
+
+    Args:
+      config: the `Config`, as JSON.
+      events: input. The event table, from Ingest.
+      plan: input. The `SplitPlan`, from Split.
+      at_cutoff: input. The catalogue as of the cutoff.
+      at_end: input. The catalogue as of the log's end.
+      topics: input. Each item's topic, from Topics.
+      examples: output. The Trainer's `train` and `eval` splits, from before the cutoff.
+      fresh_examples: output. CatchUp's `train` split: the newest events except the Gate's, and a
+        replay of older ones.
+      sample: output. For StatisticsGen: a few of the fresh examples (`train`) and of the newest
+        events (`events`).
+      schema: output. The schema that ExampleValidator checks the sample against.
+      test_cases: output. The Evaluator's requests, from after the cutoff.
+      gate_cases: output. The Gate's requests, from the withheld users.
+      beam_pipeline: supplied by TFX. Its options say where the tasks run.
+
+    Raises:
+      InputError: if the Trainer would get no action with a positive return.
+    """
     outputs = Outputs(examples.uri, fresh_examples.uri, sample.uri, test_cases.uri, gate_cases.uri)
     write_behaviour(
         events.uri,

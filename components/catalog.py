@@ -1,4 +1,4 @@
-"""Catalog: the vocabularies, and each item's counts and neighbours over time."""
+"""Catalog: the vocabularies, and each item's counts and co-visitation over time."""
 
 import apache_beam as beam
 from tfx.dsl.component.experimental.annotations import (
@@ -23,6 +23,19 @@ def Catalog(
     at_end: OutputArtifact[ItemCatalog],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
+    """Builds one catalogue for each Trainer, from only the events that it may know.
+
+    Args:
+      events: input. The event table, from Ingest.
+      plan: input. The `SplitPlan`, from Split.
+      at_cutoff: output. The catalogue without the tail, for the Trainer and the Evaluator.
+      at_end: output. The catalogue without the withheld events, for CatchUp and the Gate.
+      beam_pipeline: supplied by TFX. Its options say where the tasks run.
+
+    Raises:
+      InputError: if the items table shares no item with the log, or a context column has too many
+        distinct values.
+    """
     workers = Workers(beam_pipeline.options, at_end.uri)
     split = files.read_record(plan.uri, SplitPlan)
     build_catalogs(events.uri, split, workers, at_cutoff.uri, at_end.uri)

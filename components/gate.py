@@ -44,6 +44,26 @@ def Gate(
     baseline: InputArtifact[ExampleStatistics],
     blessing: OutputArtifact[ModelBlessing],
 ) -> None:
+    """Decides whether CatchUp's model may be published.
+
+    A refusal raises nothing here. It is recorded in `blessing`, and the Pusher acts on it.
+
+    Args:
+      config: the `Config`, as JSON.
+      incumbent: input. Incumbent's `model`, which says how the round starts.
+      events: input. The event table, from Ingest.
+      plan: input. The `SplitPlan`, from Split.
+      model: input. CatchUp's model, which is the one that would ship.
+      cases: input. Behaviour's `gate_cases`.
+      catalog: input. The catalogue as of the log's end, from which the baselines rank.
+      anomalies: input. ExampleValidator's findings. Any in the `train` split refuse the model,
+        unless the Gate is turned off.
+      drift: input. DistributionValidator's findings, which are reported but refuse nothing.
+      statistics: input. StatisticsGen's statistics of this round.
+      baseline: input. The same statistics of the incumbent's round, from Incumbent.
+      blessing: output. A `GateResult` and the `Candidate` that it judges. Its custom property
+        `blessed` is 1 or 0.
+    """
     start, summary = (
         files.read_record(incumbent.uri, Start),
         files.read_record(events.uri, LogSummary),
@@ -78,4 +98,5 @@ def Gate(
         plan=split,
     )
     files.write_record(blessing.uri, candidate)
-    blessing.set_int_custom_property("blessed", int(result.passed))  # What stock TFX reads.
+    # Stock TFX components read this property.
+    blessing.set_int_custom_property("blessed", int(result.passed))

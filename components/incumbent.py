@@ -22,13 +22,25 @@ def Incumbent(
     model: OutputArtifact[Model],
     statistics: OutputArtifact[ExampleStatistics],
 ) -> None:
-    """`model` holds a `Start`, which points into the output folder."""
+    """Finds the version that serves, and decides whether the round can start warm from it.
+
+    Args:
+      config: the `Config`, as JSON.
+      out: the output folder, as an absolute path or a URL.
+      cold: 1 to train from scratch, or 0 to start warm where that is possible.
+      model: output. A `Start` record, which holds no weights but points into the output folder.
+      statistics: output. The statistics of the incumbent's newest events, against which drift is
+        measured. They are empty if there is no incumbent.
+
+    Raises:
+      InputError: if a later release of intentrec wrote the output folder.
+    """
     folder, settings = OutputFolder(out), Config.model_validate_json(config)
     start = choose_start(folder, settings, bool(cold))
     files.write_record(model.uri, start)
     statistics.split_names = json.dumps([EVENTS_SPLIT])
     if start.state:
         files.copy_file(files.join(start.state, STATISTICS), statistics_path(statistics.uri))
-    else:  # The graph is the same for a first round, so it needs a baseline too.
+    else:  # DistributionValidator runs in a first round too, and needs statistics to read.
         empty = statistics_pb2.DatasetFeatureStatisticsList(datasets=[{}])
         files.write_bytes(statistics_path(statistics.uri), empty.SerializeToString())

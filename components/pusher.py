@@ -29,6 +29,21 @@ def Pusher(
     report: InputArtifact[Page],
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
+    """Publishes a blessed model with its training state.
+
+    It has no output artifact. Whatever the verdict, it writes `metrics.json` and `report.html`
+    to the output folder.
+
+    Args:
+      config: the `Config`, as JSON.
+      out: the output folder, as an absolute path or a URL.
+      blessing: input. The Gate's verdict, which names the model to publish.
+      report: input. Report's page, and the round's `Metrics`.
+      beam_pipeline: supplied by TFX. Its options say where the tasks run.
+
+    Raises:
+      Refused: if the Gate refused the model, or the round is held, as after a rollback.
+    """
     folder, candidate = OutputFolder(out), files.read_record(blessing.uri, Candidate)
     workers = Workers(beam_pipeline.options, blessing.uri)
     state = RoundState(folder, Config.model_validate_json(config), candidate, workers)

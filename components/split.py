@@ -22,6 +22,20 @@ def Split(
     events: InputArtifact[Events],
     plan: OutputArtifact[Plan],
 ) -> None:
+    """Plans which events are learned, and which are held out for testing.
+
+    Args:
+      config: the `Config`, as JSON.
+      out: the output folder, in which the verdict is recorded if nothing is new.
+      incumbent: input. Incumbent's `model`, which says how the round starts.
+      events: input. The event table, from Ingest.
+      plan: output. The `SplitPlan`.
+
+    Raises:
+      InputError: if the log is too small to split, `split.cutoff` lies outside it, or no event
+        before the cutoff earns a reward.
+      Unchanged: if a warm round has no new events and the items table has not changed.
+    """
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
     chosen = split(events.uri, settings, start.warm)
     files.write_record(plan.uri, chosen)

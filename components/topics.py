@@ -20,6 +20,13 @@ def Topics(
     catalog: InputArtifact[ItemCatalog],
     topics: OutputArtifact[TopicClusters],
 ) -> None:
+    """Clusters the items into topics, by which items users visit one after another.
+
+    Args:
+      config: the `Config`, as JSON.
+      catalog: input. The catalogue as of the cutoff.
+      topics: output. A table with the columns `item` and `topic`, which `read_topics` reads.
+    """
     found = find_topics(read_catalog(catalog.uri), Config.model_validate_json(config).topics)
     files.write_table(files.join(topics.uri, _FILE), found)
 
@@ -29,6 +36,11 @@ def read_topics(folder: str) -> pa.Table:
 
 
 def find_topics(catalog: Catalog, settings: TopicsConfig) -> pa.Table:
-    """Has the columns `item` and `topic`. An item with no neighbour has no row."""
+    """Returns a table of `item` and `topic`. An item with no co-visitation has no row.
+
+    Args:
+      catalog: supplies the items and their co-visitation.
+      settings: how to cluster them.
+    """
     placed, topic = topics_of(catalog, settings)
     return pa.table({"item": pa.array(catalog.items).take(placed - 1), "topic": topic})

@@ -25,14 +25,28 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.folder import CatalogLink, Start
 from intentrec.schemas.metrics import TrainingSummary
 
-_TRAINER_SHARE = 0.7  # Of training.max_seconds. CatchUp gets the rest.
+_TRAINER_SHARE = 0.7  # The Trainer's share of `training.max_seconds`. CatchUp gets the rest.
 _REPLAY_WEIGHT = 0.3
-# Of the passes that were worth making from a cold start.
+# A cold CatchUp and a warm Trainer make these shares of the earlier training's passes.
 _CATCH_UP_SHARE, _WARM_SHARE = 0.75, 0.4
 _WARM_PASSES = (1, 3)
 
 
 def train(args: FnArgs) -> None:
+    """Trains up to the cutoff, and exports the model with its checkpoint and `TrainingSummary`.
+
+    A cold round stops early on the validation slice. A warm round continues from the incumbent's
+    checkpoint for a set number of passes.
+
+    Args:
+      args: the stock Trainer's arguments. The examples are Behaviour's `examples`, the base model
+        is Incumbent's `model`, and `custom_config` holds `config` (the `Config` as JSON) and `out`
+        (the output folder).
+
+    Raises:
+      InputError: if a training worker does not answer.
+      RuntimeError: if a training worker fails.
+    """
     job = _Job(args, _TRAINER_SHARE)
     start, recency = files.read_record(job.base, Start), recency_weights(job.catalog)
     if start.warm and start.state and start.incumbent:
@@ -43,6 +57,16 @@ def train(args: FnArgs) -> None:
 
 
 def catch_up(args: FnArgs) -> None:
+    """Continues the Trainer's model on the newest events, and writes the same outputs as `train`.
+
+    Args:
+      args: as for `train`, but the examples are Behaviour's `fresh_examples`, and the base model is
+        the Trainer's.
+
+    Raises:
+      InputError: if a training worker does not answer.
+      RuntimeError: if a training worker fails.
+    """
     job = _Job(args, 1 - _TRAINER_SHARE)
     base, recency = files.read_record(job.base, TrainingSummary), recency_weights(job.catalog)
     if base.is_warm:
@@ -70,7 +94,14 @@ class _Job:
     def run(
         self, recency: np.ndarray, warm_batch_size: int = 0, resume: tuple[str, float] | None = None
     ) -> None:
-        """`resume` is a checkpoint's folder, and the passes to make. Else it stops early."""
+        """Trains, and writes the model.
+
+        Args:
+          recency: [TICKS], the weight of the events in each tick.
+          warm_batch_size: the batch size to keep in a warm round, or 0 in a cold one.
+          resume: a checkpoint's folder and the number of passes to make from it. Without it,
+            training starts from scratch and stops early.
+        """
         paths, steps = _paths(self._args.train_files), None
         training = Training(self.catalog, self.config, paths, recency, warm_batch_size)
         if resume:
@@ -93,7 +124,11 @@ class _Job:
         self._finish(training, self._learn(training, job))
 
     def _learn(self, training: Training, job: TrainingJob) -> Outcome:
-        """A team takes the weights away and brings them back, so this process alone exports."""
+        """Trains in this process, on several GPUs, or on workers.
+
+        A distributed job receives and returns the weights as checkpoint files, so that only this
+        process has to export the model.
+        """
         gpus = tf.config.list_logical_devices("GPU")
         if not self.config.training.workers and len(gpus) < 2:
             return learn(training, job, job.folder)

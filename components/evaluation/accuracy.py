@@ -15,7 +15,7 @@ from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.events import context_field
 from intentrec.schemas.metrics import MODEL, Difference, Slice
 
-_CONTEXT_SLICES = 6  # The commonest values of each column.
+_CONTEXT_SLICES = 6  # This many of each context column's commonest values get a slice.
 
 
 def actions_of(cases: pa.Table) -> pd.DataFrame:
@@ -39,11 +39,19 @@ def actions_of(cases: pa.Table) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Scored:
-    chosen: pd.DataFrame  # As from `actions_of`.
-    ranks: pd.DataFrame  # The same rows, and a column for each ranker.
+    """Where each ranker put each held-out action.
+
+    Args:
+      chosen: a row for each action, as `actions_of` returns them.
+      ranks: the same rows, with a column of ranks for each ranker.
+    """
+
+    chosen: pd.DataFrame
+    ranks: pd.DataFrame
 
     @classmethod
     def of(cls, cases: pa.Table, rankings: dict[str, ranking.Rankings]) -> Self:
+        """Scores `rankings`, which holds each ranker's list of items for each row of `cases`."""
         items = cases["chosen"].to_pylist()
         ranks = {name: ranking.ranks(lists, items) for name, lists in rankings.items()}
         return cls(actions_of(cases), pd.DataFrame(ranks))
@@ -61,6 +69,7 @@ class Scored:
         return self.ratio(MODEL).value
 
     def ratio(self, ranker: str) -> Ratio:
+        """The reward-weighted NDCG of `ranker`, with its uncertainty across users."""
         reward = self.chosen.reward.to_numpy()
         return Ratio.of(
             reward * ranking.discounted_gain(self.ranks[ranker]),
@@ -72,10 +81,18 @@ class Scored:
         return type(self)(self.chosen[keep], self.ranks[keep])
 
     def against(self, baseline: str) -> Difference:
+        """The model's lead in NDCG over the ranker named `baseline`, paired by user."""
         own, other = self.ratio(MODEL), self.ratio(baseline)
         return Difference(ndcg=own.value, rival_ndcg=other.value, **own.lead_over(other))
 
     def slices(self, cases: pa.Table, catalog: Catalog, rankers: list[str]) -> list[Slice]:
+        """NDCG for new and returning users, new and known items, and common context values.
+
+        Args:
+          cases: the requests that were scored.
+          catalog: says which items and context values are known.
+          rankers: the names of the rankers to report.
+        """
         parts = ((name, self.where(keep)) for name, keep in self._kinds(cases, catalog))
         return [
             Slice(

@@ -1,4 +1,4 @@
-"""The rules that need no training, which every model is measured beside."""
+"""The baselines: rankers that need no training, which every model is compared with."""
 
 from collections import Counter
 from functools import cache
@@ -16,7 +16,15 @@ _TRENDING_SHARE = 0.02
 
 
 def rank_by_baselines(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
-    """Each rule's list for each history. Trending items fill a list that is too short."""
+    """Ranks items by each baseline. Trending items fill up a personal list that is too short.
+
+    Args:
+      catalog: supplies the counts and the co-visitation.
+      histories: each request's earlier item ids, oldest first.
+
+    Returns:
+      Under each baseline's name, a list of item ids for each request, best first.
+    """
     index_of = {item: index for index, item in enumerate(catalog.items, 1)}
     gone = {"", *catalog.unavailable}
 

@@ -21,29 +21,42 @@ from intentrec.schemas.metrics import (
 
 MIN_USERS = 10
 RECENT_ROUNDS = 5
-_COLLAPSE = 0.5  # Of the usual score.
-_ONE_IN_A_HUNDRED = 2.33  # In standard errors.
+_COLLAPSE = 0.5  # A score below this share of the usual one may be a collapse.
+_ONE_IN_A_HUNDRED = 2.33  # Chance causes a fall of this many standard errors one time in a hundred.
 _CLEAR_LEAD = 1.2
-_LASTING = 2  # Refusals in a row, after which a lower score may be the new normal.
+_LASTING = 2  # After this many refusals in a row, a lower score may be the new normal.
 _MISSING_REWARDS = 20
-LOGGED = "logged"  # The log's own actions, as a rival.
+LOGGED = "logged"  # The name of the log's own actions, as a baseline.
 _NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity"}
 
 
 @dataclass
 class Evidence:
+    """Everything that the Gate decides by.
+
+    Args:
+      findings: the model's scores on the Gate's sample.
+      by_return: whether the objective is judged by estimated return instead of accuracy.
+      faults: the ways in which the examples break their schema.
+      drift: a sentence for each drift. These are reported, but refuse nothing.
+      recent_ndcg: the scores of the latest published rounds, oldest first.
+      refusals: how many rounds were refused since the serving model was published.
+      missing_rewards: if no new event earns a reward, how many should have. Otherwise 0.
+    """
+
     findings: Findings
-    by_return: bool = False  # Whether the objective is judged by return, and not by accuracy.
-    faults: list[str] = field(default_factory=list)  # Against the examples' schema.
+    by_return: bool = False
+    faults: list[str] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
     recent_ndcg: list[float] = field(default_factory=list)
-    refusals: int = 0  # Since the serving model was published.
-    missing_rewards: float = 0  # How many new events should have had one, where none has.
+    refusals: int = 0
+    missing_rewards: float = 0
 
 
 def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
+    """Applies the Gate's rules to `evidence`, and returns the verdict with its reason."""
     scored = evidence.findings.scored
-    # A cold round's tail reaches back into what the incumbent has learned.
+    # A cold round's tail includes events that the incumbent has learned, which would flatter it.
     fair = scored.where(scored.chosen.is_fair)
     samples = {INCUMBENT: fair, POPULAR: scored, TRENDING: scored}
     against = {
@@ -57,7 +70,9 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         # If this model ships despite a collapse, its score is the one to expect from now on.
         recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
     by_reward, collapse = _reward_differences(evidence.findings), ""
-    if evidence.by_return:  # Its NDCG moves with the logging policy, but noise beats no log.
+    if evidence.by_return:
+        # A corrected policy's NDCG moves with the logging policy, so a fall may be harmless. It is
+        # excused if the model beats the log's own actions, which a model of noise could not do.
         is_explained = LOGGED in by_reward and by_reward[LOGGED].low > 0
     else:
         is_explained = _has_new_level(against, evidence.refusals)
@@ -81,7 +96,7 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
 
 
 def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
-    """Against each rival for which the log supports an estimate."""
+    """The model's lead in estimated return over each baseline that the log can estimate."""
     estimated = findings.estimated
     if estimated is None:
         return {}
@@ -146,13 +161,20 @@ def _compare(baseline: str, found: Difference | RewardDifference) -> str:
 
 
 def _is_far_below(scored: Scored, usual: float) -> bool:
-    """The error is that of a model as good as usual, since gains that are all 0 show no spread."""
+    """Whether NDCG is under half of `usual`, and lower than chance can explain.
+
+    The standard error is that of a model as good as usual. The measured one would not do, because
+    a model whose gains are all 0 shows no spread.
+    """
     error = math.sqrt(usual * (1 - usual) / scored.requests)
     return scored.ndcg < min(_COLLAPSE * usual, usual - _ONE_IN_A_HUNDRED * error)
 
 
 def _has_new_level(against: dict[str, Difference], refusals: int) -> bool:
-    """Users can become harder to predict for good. Unlike noise, they still beat the counts."""
+    """Whether a collapsed score is real, because users have become harder to predict.
+
+    In that case the model still clearly beats the baselines, which a model of noise does not.
+    """
 
     def leads(baseline: str) -> bool:
         found = against.get(baseline)

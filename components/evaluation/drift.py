@@ -13,13 +13,14 @@ from intentrec.components.runtime import files
 from intentrec.schemas.events import context_field
 
 EVENTS_SPLIT = "events"
-THRESHOLD = 0.25  # The most that any one value's share of a column may move unremarked.
+THRESHOLD = 0.25  # Drift is reported if any one value's share of a column moves by more than this.
 _TEXT = ("event_type", "item_id", "category")
 _DESCRIBED = ("user_id", "reward", "propensity")
 _LEAST_EVENTS = 100
 
 
 def validator_config(context: list[str]) -> DistributionValidatorConfig:
+    """DistributionValidator's settings, for the standard columns and those named in `context`."""
     comparator = {"infinity_norm": {"threshold": THRESHOLD}}
     features = [
         {"path": {"step": [name]}, "distribution_comparator": comparator}
@@ -29,8 +30,16 @@ def validator_config(context: list[str]) -> DistributionValidatorConfig:
 
 
 def describe_events(shard: Shard, rows: np.ndarray, context: list[str]) -> pa.RecordBatch:
-    """One example that lists `rows`. They stand apart from the training examples, in which old
-    history would outweigh them. Of a user it tells only whether they have been seen before."""
+    """Packs some events into one example, whose statistics are compared between rounds.
+
+    The training examples would not do, since their old history would outweigh the new events. Of a
+    user, the example tells only whether they have been seen before.
+
+    Args:
+      shard: the events.
+      rows: the indices of those to describe.
+      context: the names of the context columns.
+    """
     columns = {name: shard.text(name, rows) for name in (*_TEXT, *map(context_field, context))}
     described = {
         "user_id": np.where(run_starts(shard.user)[rows], "a new user", "a known user"),
@@ -57,7 +66,13 @@ def read_anomalies(folder: str, split: str) -> anomalies_pb2.Anomalies:
 
 
 def describe_drift(anomalies: str, statistics: str, baseline: str) -> list[str]:
-    """A sentence for each column that has moved. The arguments are the artifacts' folders."""
+    """Returns a sentence for each column that has drifted.
+
+    Args:
+      anomalies: the folder of DistributionValidator's findings.
+      statistics: the folder of this round's statistics.
+      baseline: the folder of the incumbent's statistics.
+    """
     found = read_anomalies(anomalies, f"SplitPair-{EVENTS_SPLIT}_{EVENTS_SPLIT}")
     now, before = _shares(statistics), _shares(baseline)
     sentences = []
@@ -75,7 +90,14 @@ def describe_drift(anomalies: str, statistics: str, baseline: str) -> list[str]:
 
 
 def describe_new_types(rewards: dict[str, float], known: dict[str, float]) -> list[str]:
-    """A rare type that was renamed moves no share far, so these are named whatever their share."""
+    """Returns a sentence for each new event type, however rare it is.
+
+    Renaming a rare type moves no share far enough for DistributionValidator to notice.
+
+    Args:
+      rewards: the reward of each event type in this round's log.
+      known: the same for the incumbent's round.
+    """
     return [
         f"The event type {_quoted(name)} is new, and earns {reward:g}."
         for name, reward in rewards.items()

@@ -15,24 +15,44 @@ from intentrec.models.metrics.ranking import Rankings
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.metrics import AT, MODEL, SAMPLED, RewardDifference, RewardEstimates
 
-_LEAST_LOGGED = 0.1  # Of the actions. With fewer propensities, the behaviour head's β serves.
+# If a smaller share of the actions has a logged propensity, the behaviour head's β is used.
+_LEAST_LOGGED = 0.1
 _PRIOR_EVENTS = 20
 _NO_POLICY = "the held-out events have no propensities, and the model has no behaviour head"
 
 
 @dataclass(frozen=True)
 class Estimated:
-    """A ranker's policy is one of its first AT items, at random. SAMPLED's is the model's π."""
+    """The terms of the off-policy estimates, for each held-out action and each ranker.
 
-    actions: pd.DataFrame  # As from `actions_of`, with its `predicted` and the `usual` return.
-    chances: pd.DataFrame  # The same rows, and each ranker's probability of that action.
-    expected: pd.DataFrame  # Likewise, the mean of `predicted` under each ranker.
+    A ranker is treated as a policy that picks one of its first AT items at random. The exception
+    is SAMPLED, which is the model's own policy π.
+
+    Args:
+      actions: the rows of `actions_of`, with each action's `predicted` return and the `usual`
+        (mean) return.
+      chances: the same rows, with each ranker's probability of taking that action.
+      expected: the same rows, with the mean predicted return under each ranker's policy.
+      propensities: whether β comes from the log or from the behaviour head.
+    """
+
+    actions: pd.DataFrame
+    chances: pd.DataFrame
+    expected: pd.DataFrame
     propensities: Literal["logged", "estimated"]
 
     @classmethod
     def of(
         cls, cases: pa.Table, rankings: dict[str, Rankings], model: Export, catalog: Catalog
     ) -> Self:
+        """Computes the terms.
+
+        Args:
+          cases: the `logged` table of `HeldOut`.
+          rankings: each ranker's list of items for each request.
+          model: the export, which supplies π and the estimated β.
+          catalog: supplies the counts from which returns are predicted.
+        """
         actions = actions_of(cases)
         request, predict = actions.request.to_numpy(), _ReturnModel(catalog, actions)
         actions = actions.assign(predicted=predict(actions.item.to_numpy()), usual=predict.mean)
@@ -51,7 +71,8 @@ class Estimated:
         place = request, AT + actions.groupby("request").cumcount().to_numpy()
         policy = np.exp(reply["log_policy"].astype(float)) * (asked != "")
         chances[SAMPLED] = policy[place]
-        # Its own model of the return predicts only the first items, so that its mean is exact.
+        # For SAMPLED, every item beyond the model's first AT is predicted to earn the mean return.
+        # The expectation under π is then exact without a sum over the whole catalogue.
         expected[SAMPLED] = (policy[:, :AT] * (predict(top) - predict.mean)).sum(1)[request]
         expected[SAMPLED] += predict.mean
 
@@ -79,14 +100,20 @@ class Estimated:
         return Weighted(pd.factorize(actions.user)[0], *(column.to_numpy() for column in columns))
 
     def logged(self) -> Ratio:
+        """The mean return of the log's own actions."""
         return self.weighted(MODEL).mean(self.actions.returns.to_numpy())
 
     def snips(self, ranker: str) -> Ratio | None:
+        """The self-normalised estimate of the return of `ranker`, or None if the log has none."""
         weighted = self.weighted(ranker)
         return None if weighted.why_none() else weighted.snips()
 
     def against(self, baseline: str | None) -> RewardDifference | None:
-        """With None, against the log's own actions."""
+        """The model's lead in estimated return, or None if either side has no estimate.
+
+        Args:
+          baseline: a ranker's name, or None for the log's own actions.
+        """
         own = self.snips(MODEL)
         other = own and (self.snips(baseline) if baseline else self.logged())
         if not own or not other:
@@ -95,6 +122,7 @@ class Estimated:
 
 
 def summarise(estimated: Estimated | None, rankers: list[str]) -> RewardEstimates:
+    """The estimates for `rankers` and for SAMPLED, or the reason why there are none."""
     if estimated is None or estimated.actions.empty:
         return RewardEstimates(why_none=_NO_POLICY)
     return RewardEstimates(
@@ -106,7 +134,7 @@ def summarise(estimated: Estimated | None, rankers: list[str]) -> RewardEstimate
 
 
 class _ReturnModel:
-    """A straight line from an item's rewards per event, before the held-out ones, to its return."""
+    """Predicts an item's return by linear regression on its reward per event in the catalogue."""
 
     def __init__(self, catalog: Catalog, actions: pd.DataFrame) -> None:
         events, rewards = map(catalog.totals, (catalog.count_events, catalog.count_rewards))

@@ -17,6 +17,15 @@ from intentrec.schemas.metrics import INCUMBENT, MODEL, Evaluation
 
 @dataclass(frozen=True)
 class Findings:
+    """The result of `score`.
+
+    Args:
+      evaluation: the figures to report.
+      scored: each action's ranks, for paired comparisons of accuracy.
+      estimated: the terms of the reward estimates. None if there are no logged cases, or the model
+        is not finite.
+    """
+
     evaluation: Evaluation
     scored: Scored
     estimated: Estimated | None
@@ -32,6 +41,14 @@ class Findings:
 
 
 def score(export: str, cases: HeldOut, catalog: Catalog, incumbent: str | None) -> Findings:
+    """Ranks the cases with the model, the incumbent and the baselines, and measures each.
+
+    Args:
+      export: the folder of the model's SavedModel.
+      cases: the held-out requests.
+      catalog: the catalogue that the model was trained with, from which the baselines rank.
+      incumbent: the folder of the serving SavedModel, or None to leave it out.
+    """
     exports = {MODEL: Export(export)} | ({INCUMBENT: Export(incumbent)} if incumbent else {})
 
     def rank(requests: pa.Table) -> dict[str, ranking.Rankings]:

@@ -22,7 +22,8 @@ from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_fie
 from intentrec.schemas.numeric import numeric_columns
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
-_EMBEDDED_VALUES = 1_000  # Of a context column. Rarer ones share the embedding of the unknown.
+# This many values of a context column get an embedding. Rarer ones share that of the unknown.
+_EMBEDDED_VALUES = 1_000
 _FOLDED_ROWS = 500_000
 _FILE = "catalog.npz"
 
@@ -35,6 +36,15 @@ def read_catalog(folder: str) -> layout.Catalog:
 def build_catalogs(
     events: str, plan: SplitPlan, workers: Workers, at_cutoff: str, at_end: str
 ) -> None:
+    """Counts every shard, and merges the counts into two catalogues.
+
+    Args:
+      events: the event table's folder.
+      plan: says which events each catalogue may count.
+      workers: runs the tasks.
+      at_cutoff: the folder to write the catalogue as of the cutoff to.
+      at_end: the folder to write the catalogue as of the log's end to.
+    """
     summary = files.read_record(events, LogSummary)
     outputs = [(plan.before_cutoff, at_cutoff), (plan.before_end, at_end)]
     count = partial(count_shard, events=events, plan=plan, outputs=outputs, summary=summary)
@@ -54,12 +64,12 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
         Items.load(events),
         _fold((p.drop_columns("code") for p in parts("items")), _newest),
     )
-    # Items that are not current have aged out.
+    # An item with no event in the period has aged out, unless the items table lists it.
     newest = _with_listed(newest.filter(newest["is_current"]).to_pandas(), table)
     items, visits = pd.Index(newest.item), list[dict[str, np.ndarray]]()
 
     def counts() -> Iterator[pa.Table]:
-        """With the catalogue's indices for each bucket's codes. It gathers the visits too."""
+        """Yields each shard's counts by catalogue index, and fills `visits` along the way."""
         for known, count, visit in zip(*map(parts, ("items", "counts", "visits")), strict=True):
             codes = known["code"].to_numpy()
             index = np.zeros(codes.max(initial=0) + 2, np.int32)  # The code -1 finds UNKNOWN.
@@ -96,7 +106,10 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
 
 
 def _fold(parts: Iterable[pa.Table], combine: Callable[[pa.Table], pa.Table]) -> pa.Table:
-    """Combines whenever the rows have doubled, so memory follows the result and not the log."""
+    """Combines the parts whenever the pending rows have doubled.
+
+    Memory use then grows with the size of the result, and not with the size of the log.
+    """
     pending: list[pa.Table] = []
     for part in parts:
         if pending and sum(map(len, pending)) > 2 * max(len(pending[0]), _FOLDED_ROWS):
@@ -113,7 +126,10 @@ def _newest(items: pa.Table) -> pa.Table:
 
 
 def _with_listed(logged: pd.DataFrame, table: Items) -> pd.DataFrame:
-    """Adds the table's items, in order. Its categories win, and `row` is an item's row there."""
+    """Adds the items table's items to the logged ones, and sorts them by id.
+
+    The table's categories override the log's. `row` is an item's row in the table, or -1.
+    """
     listed = table.table.select(["item_id", "category"]).to_pandas()
     listed = listed.set_axis(["item", "listed"], axis=1).assign(row=np.arange(len(listed)))
     if len(listed) and not logged.item.isin(listed.item).any():

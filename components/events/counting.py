@@ -13,7 +13,8 @@ from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
 from intentrec.schemas.events import LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
-_MOST_USERS = 500_000  # The most active. The others share the embedding of the unknown too.
+# At most this many of the most active users get an embedding. The rest share that of the unknown.
+_MOST_USERS = 500_000
 _GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
 
 
@@ -28,6 +29,15 @@ def count_shard(
     outputs: list[tuple[Period, str]],
     summary: LogSummary,
 ) -> None:
+    """Writes one shard's partial counts for each catalogue.
+
+    Args:
+      number: the shard's number.
+      events: the event table's folder.
+      plan: says which events are held out, and so not counted.
+      outputs: each catalogue's period, and its folder.
+      summary: the event table's summary.
+    """
     whole = Shard.read(events, number)
     counted = ("event_type", *map(context_field, summary.context))
     for period, folder in outputs:
@@ -51,7 +61,7 @@ def _values(shard: Shard, name: str) -> pa.Table:
 
 
 def _users(shard: Shard, start: int, most: int) -> pa.Table:
-    """The keys of the `most` active users who have two events to learn from."""
+    """The keys of the `most` most active users, of those with two or more events since `start`."""
     events = np.bincount(shard.user[shard.time >= start])
     active = np.argsort(-events, kind="stable")[: min(most, (events >= 2).sum())]
     keys = user_keys(shard.names("user_id").take(active).to_numpy(False))
@@ -59,7 +69,7 @@ def _users(shard: Shard, start: int, most: int) -> pa.Table:
 
 
 def _items(shard: Shard, start: int) -> pa.Table:
-    """Each item's code in this bucket, with the newest categories that it was given."""
+    """Each item's code in this shard, with the newest categories that it was given."""
     is_current = (
         np.bincount(shard.item[shard.time >= start] + 1, minlength=len(shard.names("item_id")) + 1)[
             1:
@@ -83,6 +93,7 @@ def _items(shard: Shard, start: int) -> pa.Table:
 
 
 def sum_by_key(key: np.ndarray, events: np.ndarray, rewards: np.ndarray) -> pa.Table:
+    """Sums `events` and `rewards` for each distinct `key`, in key order. All three are [rows]."""
     group, keys = pd.factorize(key, sort=True)
     sums = {"events": np.bincount(group, events), "rewards": np.bincount(group, rewards)}
     return pa.table({"key": keys, **sums})
@@ -95,7 +106,10 @@ def _counts(shard: Shard, tick: np.ndarray) -> pa.Table:
 
 
 def _visits(shard: Shard, tick: np.ndarray) -> pa.Table:
-    """A visit is a run of one user's events on one item. Being shown an item is no visit."""
+    """Lists each visit, with the same user's visits just before and after it.
+
+    A visit is a run of one user's events on one item. Impressions do not count.
+    """
     rows = np.flatnonzero((shard.item >= 0) & ~shard.is_impression)
     rows = rows[run_starts(shard.user[rows], shard.item[rows])]
     rows = rows[tick[rows] > 0]

@@ -1,4 +1,4 @@
-"""The event table: files of whole users, each sorted by user and time."""
+"""The event table: shards of whole users, each sorted by user and time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,7 +25,12 @@ def hash_text(values: pa.Array) -> np.ndarray:
 
 
 def hash_rows(columns: Iterable[pa.ChunkedArray], seed: np.ndarray | int = 0) -> np.ndarray:
-    """A uint64 for each row. Output folders store these, so they must never change."""
+    """Returns a uint64 for each row. Output folders store these hashes, so they must never change.
+
+    Args:
+      columns: the columns to hash, each in a single chunk.
+      seed: a number or [rows] earlier hashes, which is mixed into the result.
+    """
     rows = np.asarray(seed, np.uint64)
     for column in columns:
         values = column.chunk(0)
@@ -58,13 +63,20 @@ def run_starts(*keys: np.ndarray) -> np.ndarray:
 
 
 def run_firsts(starts: np.ndarray) -> np.ndarray:
-    """For each row, the first row of its run."""
+    """For each row, the index of the first row of its run. `starts` is from `run_starts`."""
     return np.maximum.accumulate(np.where(starts, np.arange(len(starts)), 0))
 
 
 @dataclass(frozen=True)
 class Shard:
-    """One file of the event table, as arrays with one value per event."""
+    """One file of the event table, as arrays with one value per event.
+
+    Text columns are dictionary-encoded, so their codes mean nothing in another shard. Times are in
+    ms since the epoch.
+
+    Args:
+      table: the events, sorted by user and then by time.
+    """
 
     table: pa.Table
 
@@ -121,7 +133,7 @@ class Shard:
 
     @cached_property
     def propensity(self) -> np.ndarray:
-        """0 where the log gives none."""
+        """The logged propensity, or 0 where the log gives none."""
         return np.nan_to_num(self.column("propensity").to_numpy())
 
     @cached_property
@@ -135,10 +147,19 @@ class Shard:
 
 
 def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All the ranges end to end, and the offsets at which each begins and the last one ends."""
+    """Concatenates the ranges from each start up to, but not including, its stop.
+
+    Args:
+      starts: [ranges], each range's first index.
+      stops: [ranges], the index after each range's last.
+
+    Returns:
+      All the indices, and [ranges + 1] offsets at which each range begins and the last one ends.
+    """
     offsets = np.append(0, np.cumsum(stops - starts))
     return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
 
 
 def lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
+    """Cuts `values` into an Arrow list array, at `offsets` like those that `ranges` returns."""
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)

@@ -19,8 +19,9 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import LogSummary
 from intentrec.schemas.folder import Start
 
-# Of the events with an item. Fewer are strays in a log of the users' own choices, where equal
-# rewards would leave a corrected policy nothing to learn.
+# A log has a logging policy if more than this share of its events with an item are impressions or
+# have a propensity. Fewer are strays in a log of the users' own choices, where equal rewards would
+# leave a corrected policy nothing to learn.
 _LEAST_SHOWN = 0.1
 
 
@@ -32,7 +33,22 @@ def ingest(
     folder: str,
     leave_out: tuple[str, ...] = (),
 ) -> LogSummary:
-    """Writes the event table and its summary to `folder`. Parses only files that `out` lacks."""
+    """Writes the event table and its summary. Only files that are not yet cached are parsed.
+
+    Args:
+      config: the settings.
+      out: the output folder, which caches parsed files and remembers refused events.
+      start: the incumbent, whose ledger tells which events are new.
+      workers: runs the tasks.
+      folder: where to write.
+      leave_out: paths not to read as part of the log, besides the output folder's own.
+
+    Returns:
+      The summary, which accounts for every row.
+
+    Raises:
+      InputError: if the log or the items table cannot be used.
+    """
     paths = find_log_files(config, leave_out + out.own_paths)
     cache = FileCache(out.cache, config, is_trusted=not start.is_forced_cold)
     parsed, contents, files_parsed = cache.parse(paths, workers.map)
@@ -67,10 +83,12 @@ def ingest(
     files.remove_tree(scratch)
     kept, excluded = sum(n["kept"] for n in counts), sum(n["excluded"] for n in counts)
     new = sum(n["new"] for n in counts)
-    # Under other settings the same rows may be other events, so only their number can be compared.
+    # A cold round's settings may read the same rows as different events, which would all look new.
+    # So it compares only the number of rows with the incumbent's.
     _check_loss(start, kept - new if start.warm else distinct_rows)
 
-    # If any of a round's refused events has changed or gone, someone has been at their files.
+    # A refused round stays left out only while all its events are still there, unchanged. Otherwise
+    # someone has edited its files, so they get another chance.
     refused = [r for i, r in enumerate(refused) if sum(n["refused"][i] for n in counts) == r.events]
     drop = partial(writer.leave_out, refused=[out.refused_path(r.id) for r in refused])
     left_out = sum(workers.map(drop, range(len(shards) if refused else 0)))

@@ -1,6 +1,6 @@
 """Remembers events by their hashes, so that a round can tell which are new in any file.
 
-A ledger is a folder with one file for each bucket of the event table that it was made from. An
+A ledger is a folder with one file for each shard of the event table that it was made from. An
 event's `identity` stands for its user, time, item and type, and its `content` for all its columns.
 """
 
@@ -23,7 +23,10 @@ _SCHEMA = pa.schema([("identity", pa.uint64()), ("content", pa.uint64()), ("lear
 
 
 def hash_events(table: pa.Table) -> dict[str, np.ndarray]:
-    """`table` is sorted. Equal rows are real repeats, so each is hashed with its number."""
+    """Returns the `identity` and `content` hashes of each row of `table`, which must be sorted.
+
+    Equal rows are real repeats, so each is hashed with its position among its equals.
+    """
     equal = hash_rows(table[name] for name in _IDENTIFYING)
     repeat = np.arange(len(table)) - run_firsts(run_starts(equal))
     identity = hash_rows([pa.chunked_array([repeat])], equal)
@@ -32,13 +35,27 @@ def hash_events(table: pa.Table) -> dict[str, np.ndarray]:
 
 
 def write_ledger(folder: str, number: int, shard: Shard, learned: np.ndarray) -> None:
+    """Writes one shard's file of a ledger.
+
+    Args:
+      folder: the ledger's folder.
+      number: the shard's number.
+      shard: the events to remember.
+      learned: [events], whether the model has learned each one.
+    """
     table = pa.table([shard.column("identity"), shard.column("content"), learned], schema=_SCHEMA)
     files.write_table(shard_path(folder, number), table)
     files.sync(shard_path(folder, number))
 
 
 def read_ledger(folder: str | None, number: int, shards: int) -> pa.Table:
-    """At least the entries whose users are in bucket `number` of `buckets`."""
+    """Reads every entry whose user belongs to one shard, and possibly some others.
+
+    Args:
+      folder: the ledger's folder, or None for an empty ledger.
+      number: the shard's number.
+      shards: how many shards the event table has now. The ledger may have more or fewer.
+    """
     if folder is None:
         return _SCHEMA.empty_table()
     stored = len(files.children(files.join(folder, "buckets"), r"\d+\.arrow"))
@@ -47,10 +64,12 @@ def read_ledger(folder: str | None, number: int, shards: int) -> pa.Table:
 
 
 def is_listed(table: pa.Table, ledger: pa.Table, by: str) -> np.ndarray:
+    """Whether each event of `table` is in `ledger`, by the hash `identity` or `content`."""
     return pc.is_in(table[by], ledger[by].combine_chunks()).to_numpy()
 
 
 def status_of(table: pa.Table, ledger: pa.Table) -> np.ndarray:
+    """The `EventStatus` of each event of `table`, according to the incumbent's `ledger`."""
     is_met = is_listed(table, ledger, "content")
     is_learned = is_listed(table, ledger.filter(ledger["learned"]), "identity")
     return np.select(

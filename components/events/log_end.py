@@ -8,8 +8,9 @@ _TRICKLE = 1 / 50
 def find_end(times: np.ndarray) -> int:
     """The time at which sorted `times` thin out to a trickle of events that are dated ahead.
 
-    Each event counts one for going on, and each unit of time counts against it by a fiftieth of
-    the log's usual rate. The end is where that sum peaks.
+    A running total starts nine tenths of the way through the events. It gains one for each event,
+    and loses a fiftieth of the events that the usual rate would bring in the time that has passed.
+    The end is where that total peaks.
     """
     first, last = len(times) // 10, len(times) * 9 // 10
     if times[first] == times[last]:
@@ -20,5 +21,5 @@ def find_end(times: np.ndarray) -> int:
 
 
 def find_start(times: np.ndarray) -> int:
-    """Likewise, after a trickle of events that are dated long ago."""
+    """The time at which sorted `times` really start, after a trickle of events dated long ago."""
     return -find_end(-times[::-1])

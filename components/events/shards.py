@@ -1,4 +1,4 @@
-"""Ingest's work on one bucket of rows, from parsed parts to a file of the event table."""
+"""Ingest's work on one shard of rows, from parsed parts to a file of the event table."""
 
 from dataclasses import dataclass
 from typing import TypedDict
@@ -15,6 +15,8 @@ from intentrec.schemas.events import MAX_EVENTS_PER_USER, EventStatus, to_millis
 
 
 class ShardCounts(TypedDict):
+    """How many events of each kind one shard has, for the log's summary."""
+
     kept: int
     excluded: int
     new: int
@@ -24,7 +26,12 @@ class ShardCounts(TypedDict):
 
 
 def drop_repeated_ids(group: tuple[int, list[str]], folder: str) -> Part:
-    """Of the rows that share an event_id, keeps the one that sorts first."""
+    """Of the rows that share an event_id, keeps the one that sorts first. Blank ids all stay.
+
+    Args:
+      group: a number, and the files that `shuffle` grouped under it by event_id.
+      folder: where to write the remaining rows.
+    """
     number, paths = group
     table = pa.concat_tables(map(files.read_table, paths))
     ordered = Shard(_sort(table))
@@ -39,14 +46,30 @@ def drop_repeated_ids(group: tuple[int, list[str]], folder: str) -> Part:
 
 @dataclass(frozen=True)
 class ShardWriter:
+    """Writes the shards of the event table.
+
+    Args:
+      folder: the event table's folder.
+      shards: how many shards the table has.
+      rewards: each event type's reward, for rows that have none of their own.
+      exclude: the spans of time whose events are dropped.
+      learned: the folder of the incumbent's ledger, if there is one.
+    """
+
     folder: str
     shards: int
     rewards: dict[str, float]
     exclude: list[TimeRange]
-    learned: str | None  # The incumbent's ledger.
+    learned: str | None
 
     def write(self, task: tuple[int, list[str]], refused: list[str]) -> ShardCounts:
-        """`refused` are the ledgers of refused rounds."""
+        """Sorts one shard's rows, adds their hashes, rewards and statuses, and writes them.
+
+        Args:
+          task: the shard's number, and the files that hold its rows.
+          refused: the ledger folders of refused rounds, whose events are counted but not yet
+            removed.
+        """
         number, paths = task
         table, excluded = self._gather(paths)
         for name, hashes in hash_events(table).items():
@@ -70,7 +93,12 @@ class ShardWriter:
         )
 
     def leave_out(self, number: int, refused: list[str]) -> int:
-        """Takes the events of refused rounds out of a written bucket. Returns how many."""
+        """Removes the events of refused rounds from a written shard, and returns how many.
+
+        Args:
+          number: the shard's number.
+          refused: the ledger folders of those rounds.
+        """
         shard = Shard.read(self.folder, number)
         is_refused = np.any([self._is_in(shard.table, ledger, number) for ledger in refused], 0)
         is_refused &= shard.status == EventStatus.NEW
@@ -100,7 +128,7 @@ class ShardWriter:
 
 
 def _sort(table: pa.Table) -> pa.Table:
-    """Encodes the text, and sorts by every column so that the input's order leaves no trace."""
+    """Encodes the text, and sorts by every column so that the input's order does not matter."""
     columns = {
         name: encode(column) if column.type == pa.string() else column.to_numpy()
         for name, column in zip(table.column_names, table.columns, strict=True)
@@ -120,7 +148,7 @@ def _decode(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _newest_per_user(table: pa.Table) -> pa.Table:
-    """Sorts, and cuts a robot's timeline short so that it cannot exhaust a worker."""
+    """Sorts, and keeps only each user's newest events, so that a bot cannot exhaust memory."""
     table = _sort(table)
     user = Shard(table).user
     last_of_user = np.flatnonzero(run_starts(user[::-1])[::-1])

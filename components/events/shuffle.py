@@ -11,14 +11,26 @@ from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
 
 ROWS_PER_SHARD = 400_000
-_MOST_WAYS = 128  # In one pass. Or the number of files would grow as the square of the rows.
+# One pass splits rows at most this many ways. Without a limit, the number of files would grow as
+# the square of the number of rows.
+_MOST_WAYS = 128
 type Part = tuple[str, int]  # A table's path and its number of rows.
 
 
 def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> list[list[str]]:
-    """Returns the files of each bucket. Rows that share `key` share a bucket.
+    """Regroups rows into shards, so that rows with the same `key` are in the same shard.
 
-    Their number is a power of two, so that those of a larger table split those of a smaller one.
+    The number of shards is a power of two. When a log grows, each old shard therefore splits into
+    whole new ones, which lets a round find its users in an earlier ledger.
+
+    Args:
+      workers: runs the tasks.
+      parts: the tables to regroup.
+      key: the name of a text column. Rows in which it is blank are spread evenly.
+      folder: where to write the pieces.
+
+    Returns:
+      The paths of each shard's files.
     """
     shards = 2 ** (max(sum(rows for _, rows in parts) - 1, 0) // ROWS_PER_SHARD).bit_length()
     filled = [list(parts)]
@@ -36,7 +48,7 @@ def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> l
 
 
 def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
-    """Joins small parts, since each group writes a file to every bucket."""
+    """Joins small parts into groups, since each group writes one file to every shard."""
     group: list[str] = []
     total = 0
     for path, rows in parts:
@@ -52,7 +64,7 @@ def _groups(parts: Sequence[Part]) -> Iterator[list[str]]:
 def _scatter(
     group: tuple[int, tuple[int, list[str]]], key: str, step: int, ways: int, folder: str
 ) -> list[Part]:
-    """Splits rows whose hashes agree modulo `step`."""
+    """Splits a group of rows, whose hashes agree modulo `step`, into `ways` files."""
     number, (_, paths) = group
     table = pa.concat_tables(map(files.read_table, paths)).combine_chunks()
     keys = table[key].combine_chunks().dictionary_encode()

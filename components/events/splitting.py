@@ -22,9 +22,10 @@ from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample, in_tai
 MIN_EVENTS = 20
 GATE_USERS = 2_000
 TEST_USERS = 3_000
-_VALIDATION_USERS = 60_000  # At most.
+_VALIDATION_USERS = 60_000  # The validation slice holds at most this many users.
 # A tenth of an hour's events is often too little to judge by. So a warm round tests on up to half
-# of them until it has this many, and withholds up to half of their users until it has this many.
+# of them, to reach WARM_TAIL_EVENTS, and withholds up to half of the tail's users, to reach
+# WARM_GATE_USERS.
 WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
 _LEAST_TIMELY = 100
 _SAMPLED_TIMES = 2_000_000
@@ -39,12 +40,23 @@ class _Table:
         return (Shard.read(self.folder, shard) for shard in range(self.summary.shards))
 
     def times(self, stride: int, keep: Callable[[Shard], np.ndarray]) -> np.ndarray:
-        """Every `stride`-th time in order, with the last among them."""
+        """The sorted times of every `stride`-th event that `keep` selects, including the last."""
         kept = (np.sort(shard.time[keep(shard)])[::-stride] for shard in self.shards())
         return np.sort(np.concatenate(list(kept)))
 
 
 def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
+    """Plans a round's split in time and among users, as docs/pipeline.md describes.
+
+    Args:
+      events: the event table's folder.
+      config: the settings.
+      warm: whether the round continues from the incumbent, and so splits only its new events.
+
+    Raises:
+      InputError: if the log is too small, `split.cutoff` lies outside it, or no event before the
+        cutoff earns a reward.
+    """
     table = _Table(events, files.read_record(events, LogSummary))
     settings, stride = config.split, _stride(table.summary.rows_kept)
     times = table.times(stride, lambda shard: shard.time > 0)
@@ -111,7 +123,10 @@ def _stride(events: int) -> int:
 
 
 def _share_start(times: np.ndarray, share: float) -> int:
-    """Where the newest `share` of the events starts: after the first time, if there is another."""
+    """The time at which the newest `share` of the events starts.
+
+    It is later than the first time if possible, so that some events come before it.
+    """
     second = min(np.searchsorted(times, times[0], "right"), len(times) - 1)
     return int(times[max(min(int(len(times) * (1 - share)), len(times) - 1), second)])
 
@@ -124,10 +139,10 @@ def _check_cutoff(cutoff: int, times: np.ndarray) -> int:
 
 
 def _warm_tail(table: _Table, end: int, share: float) -> tuple[int, EventStatus]:
-    """The cutoff, and which of the events after it to test on.
+    """Returns a warm round's cutoff, and the status of the events after it to test on.
 
-    An export ranks for the present, so events from long ago are no test of it. A round that has
-    little else is tested on the sample that the last Gate withheld.
+    An export ranks for the present, so events that arrive long after they happened are no test of
+    it. A round that has few other new events is tested on the sample that the last Gate withheld.
     """
 
     def times(stride: int, *statuses: EventStatus) -> np.ndarray:
@@ -158,7 +173,8 @@ def _validation(
         _LowestHashes(_VALIDATION_USERS),
     )
     for shard in table.shards():
-        # Negated, so that the users who stop training early are not the Gate's.
+        # Negating the hashes picks the highest ones, whereas the Gate picks the lowest. This keeps
+        # the users who decide when training stops apart from the Gate's.
         recent.add(-shard.user_hash[(shard.time >= since) & (shard.time < cutoff)])
     # Where too many events share the slice's first time, only some of their users are held out.
     negated = recent.sample(
@@ -176,7 +192,7 @@ def _period(times: np.ndarray, stride: int, stop: int, has_tail: bool) -> Period
 
 
 class _LowestHashes:
-    """Counts users across buckets, and remembers the lowest of their hashes."""
+    """Counts users across shards, and remembers the lowest of their hashes."""
 
     def __init__(self, most: int) -> None:
         self.count = 0
@@ -195,10 +211,18 @@ class _LowestHashes:
 
 
 def is_withheld(shard: Shard, plan: SplitPlan) -> np.ndarray:
+    """Whether each event of `shard` is in the Gate's sample, which neither Trainer learns."""
     return plan.is_tail(shard.time, shard.status) & plan.gate.holds(shard.user_hash, shard.time)
 
 
 def learnable(shard: Shard, plan: SplitPlan, period: Period) -> Shard:
-    """The events that a model may know at the end of `period`."""
+    """The events that a model may know at the end of `period`.
+
+    Args:
+      shard: all of one shard's events.
+      plan: says which events are held out.
+      period: `plan.before_cutoff`, which hides the tail, or `plan.before_end`, which hides only the
+        Gate's sample.
+    """
     hidden = is_withheld(shard, plan) if period.has_tail else plan.is_tail(shard.time, shard.status)
     return shard.where((shard.time < period.stop) & ~hidden)

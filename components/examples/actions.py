@@ -16,13 +16,23 @@ from intentrec.schemas.events import MINUTE_MS, TIME_SPAN
 
 @dataclass(frozen=True)
 class Actions:
+    """What each event of a shard means for training. Every array is [events].
+
+    Args:
+      is_action: whether the event has an item, and is not the outcome of an impression.
+      reward: the event's reward, after outcomes have passed theirs to their impressions.
+      returns: the discounted return, or 0 where the event is no action.
+      propensity: β, or 0 where it is unknown.
+    """
+
     is_action: np.ndarray
-    reward: np.ndarray  # With its outcomes'.
+    reward: np.ndarray
     returns: np.ndarray
     propensity: np.ndarray
 
     @classmethod
     def of(cls, shard: Shard, stop: int, settings: BehaviourConfig) -> Self:
+        """Finds the actions of `shard`, whose events are known up to the time `stop`, in ms."""
         user, time, window = shard.user, shard.time, settings.outcome_minutes * MINUTE_MS
         is_action, reward = join_outcomes(
             user, time, shard.item, shard.is_impression, shard.reward, window
@@ -45,13 +55,23 @@ def join_outcomes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Moves each outcome's reward to the latest impression of its item.
 
-    Returns which events are actions, and every event's reward after the move. An event with no
-    item is no action, but keeps its reward for the returns of earlier actions.
+    An event with no item is no action, but keeps its reward for the returns of earlier actions.
+
+    Args:
+      user: each event's user code.
+      time: each event's time, in ms.
+      item: each event's item code, or -1 for none.
+      is_impression: whether the event only showed its item.
+      reward: each event's own reward.
+      window_ms: how long after an impression an event still counts as its outcome.
+
+    Returns:
+      Which events are actions, and every event's reward after the move.
     """
     is_action, reward = item >= 0, reward.astype(np.float64)
     if not is_impression.any():
         return is_action, reward
-    # A coarse clock can give an impression and its click the same time.
+    # Impressions sort first, since a coarse clock can give one the same time as its click.
     order = np.lexsort((~is_impression, time, item, user))
     latest = np.maximum.accumulate(np.where(is_impression[order], np.arange(len(order)), 0))
     shown = np.empty_like(order)
@@ -65,10 +85,16 @@ def join_outcomes(
 def logged_propensities(
     user: np.ndarray, time: np.ndarray, is_action: np.ndarray, propensity: np.ndarray
 ) -> np.ndarray:
-    """β: the chance that one of a moment's places holds the action's item. 0 where it is unknown.
+    """β: the chance that a random place in a slate holds the action's item, or 0 if unknown.
 
-    The behaviour head estimates the same thing. In a slate with some places drawn, the others are
-    fixed, and certain to hold their items.
+    The behaviour head estimates the same thing. Where only some places of a slate have a
+    propensity, the others are taken to be fixed, and so certain to hold their items.
+
+    Args:
+      user: each event's user code.
+      time: each event's time, in ms.
+      is_action: as `join_outcomes` returns it.
+      propensity: each event's logged propensity, or 0 for none.
     """
     moment, is_drawn = np.cumsum(run_starts(user, time)), is_action & (propensity > 0)
     places, drawn = (np.bincount(moment, flags)[moment] for flags in (is_action, is_drawn))
@@ -87,6 +113,14 @@ def discounted_returns(
 
     A step is a moment with an action or a reward. Where a session is still open at `stop`, what
     would have followed is estimated as one more step at that session's mean reward.
+
+    Args:
+      user: each event's user code.
+      time: each event's time, in ms.
+      is_action: as `join_outcomes` returns it.
+      reward: as `join_outcomes` returns it.
+      stop: the time from which events are unknown, in ms.
+      settings: gives the discount γ, the horizon and the session gap.
     """
     returns = np.zeros(len(user))
     rows = np.flatnonzero(is_action | (reward > 0))

@@ -13,18 +13,25 @@ from intentrec.components.runtime import files
 from intentrec.schemas.events import EventStatus, context_field
 from intentrec.schemas.split import UserSample
 
-# Shared out among the sample's users, so that scoring has a bounded cost.
+# These budgets are divided among the sample's users, so that scoring has a bounded cost.
 _REWARDED_REQUESTS, _LOGGED_REQUESTS = 4_000, 10_000
 _LEAST_PER_USER = 2
 
 
 class HeldOut(NamedTuple):
-    """Each has the inputs of `serving_default` under their own names, and then lists with a value
-    for each action: `chosen`, `rewards`, `returns`, `propensities`, and `is_fair`, which says
-    whether the serving model, if there is one, can be compared on it."""
+    """Two tables of held-out requests, with one row for each request.
 
-    rewarded: pa.Table  # For accuracy.
-    logged: pa.Table  # For estimates of reward: every action whose β is logged or can be estimated.
+    Each has the inputs of `serving_default` under their own names. It also has lists with a value
+    for each action: `chosen`, `rewards`, `returns`, `propensities`, and `is_fair`, which says
+    whether the serving model, if there is one, can be compared on that action.
+
+    Args:
+      rewarded: the actions that earned a reward, for measuring accuracy.
+      logged: the actions whose β is logged or can be estimated, for estimating reward.
+    """
+
+    rewarded: pa.Table
+    logged: pa.Table
 
 
 def read_cases(folder: str) -> HeldOut:
@@ -40,10 +47,20 @@ def read_cases(folder: str) -> HeldOut:
 def write_cases(
     folder: str, number: int, shard: Shard, sample: UserSample, late: TrainingTargets
 ) -> None:
+    """Writes one shard's part of both `HeldOut` tables.
+
+    Args:
+      folder: the folder of the cases.
+      number: the shard's number.
+      shard: all of the shard's events.
+      sample: the users whose actions in the tail become cases.
+      late: CatchUp's training targets, for the plan, the layout and the unavailable items.
+    """
     plan, stop = late.plan, late.period.stop
     shard = shard.where(sample.holds(shard.user_hash, np.array(stop)) & (shard.time < stop))
     actions = Actions.of(shard, stop, late.layout.settings)
-    # Withheld events can be old, which would count against a model with newer events than those.
+    # Withheld events can be old, which would count against a model that has learned newer ones. So
+    # they are a fair test only when nothing is new.
     fair = EventStatus.NEW if plan.new_events else EventStatus.WITHHELD
     values = {
         "rewards": actions.reward,
@@ -52,7 +69,7 @@ def write_cases(
         "is_fair": (shard.status == fair) | plan.warm,
     }
     is_held_out = actions.is_action & plan.is_tail(shard.time, shard.status)
-    # No ranker may return these, so missing them is no fault.
+    # No ranker may return an unavailable item, so actions on those items are not tested.
     is_held_out &= shard.indices_in("item_id", pa.array(late.unavailable, pa.string())) == 0
     kinds = {
         "rewarded": (actions.reward > 0, _REWARDED_REQUESTS),

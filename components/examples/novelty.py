@@ -10,8 +10,20 @@ from intentrec.components.events.event_table import Shard, run_starts
 def novelty(
     shard: Shard, reward: np.ndarray, topics: pa.Table, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """NEW_ITEM and NEW_TOPIC for the moments of `rows`. Being shown an item is no consumption,
-    unless that earned a `reward`."""
+    """Computes the features NEW_ITEM and NEW_TOPIC.
+
+    An impression counts as consumption only if it earned a reward.
+
+    Args:
+      shard: the events.
+      reward: [events], as in `Actions`.
+      topics: a table of `item` and `topic`.
+      rows: [moments], the index of one event in each moment to describe.
+
+    Returns:
+      Two [moments] arrays, for items and for topics: 1 if the user consumed a new one, 0 if only
+      familiar ones, and -1 if none.
+    """
     moment = np.cumsum(run_starts(shard.user, shard.time))
     is_consumed = (shard.item >= 0) & (~shard.is_impression | (reward > 0))
     of_index = np.append(-1, topics["topic"].to_numpy())

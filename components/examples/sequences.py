@@ -21,7 +21,14 @@ _EVENTS_PER_BATCH = 1_000_000
 
 @dataclass(frozen=True)
 class Layout:
-    """What decides an example's columns."""
+    """What decides an example's columns.
+
+    Args:
+      event_types: the catalogue's event types, which x and y count.
+      context: the names of the context columns.
+      topics: a table of `item` and `topic`.
+      settings: gives the length of the history, and the windows of x and y.
+    """
 
     event_types: list[str]
     context: list[str]
@@ -31,7 +38,15 @@ class Layout:
 
 @dataclass(frozen=True)
 class Timelines:
-    """A bucket's events before `stop`, and which of them are actions with something to teach."""
+    """A shard's events before `stop`, and which of them can be training targets.
+
+    Args:
+      shard: the events.
+      actions: their rewards, returns and propensities.
+      is_target: [events], whether the event is an action that the objective can learn from.
+      stop: the time from which events are unknown, in ms.
+      layout: decides the examples' columns.
+    """
 
     shard: Shard
     actions: Actions
@@ -40,7 +55,11 @@ class Timelines:
     layout: Layout
 
     def examples(self, wanted: np.ndarray) -> Iterator[pa.RecordBatch]:
-        """Examples whose actions are the `wanted` events that teach."""
+        """Yields batches of examples, with one row for each sequence.
+
+        Args:
+          wanted: [events], which events to train on. Those that are not targets are only history.
+        """
         shard, wanted = self.shard, wanted & self.is_target
         actions = np.flatnonzero(wanted)
         if not len(actions):
@@ -50,7 +69,7 @@ class Timelines:
         bounds = np.append(np.flatnonzero(run_starts(sequence)), len(actions))
         first, last = actions[bounds[:-1]], actions[bounds[1:] - 1]
         user_first, moment_first = run_firsts(run_starts(shard.user)), run_firsts(is_new_moment)
-        # Only a moment that is too large for one stretch loses some of its history.
+        # Only a moment that is too large for one sequence loses some of its history.
         history_stop = np.maximum(moment_first[first], first - features.SEQUENCE_EVENTS)
         start = np.maximum(user_first[first], history_stop - self.layout.settings.history)
 
@@ -95,7 +114,7 @@ class Timelines:
         return self.shard.text(name, rows).view(pa.binary())
 
     def _behaviour(self, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        # Counting needs whole users, and no others.
+        # x and y count all the events of these moments' users, and need no other user's.
         is_needed = np.isin(self.shard.user, self.shard.user[moments])
         shard = self.shard.where(is_needed)
         types = self.layout.event_types
@@ -111,7 +130,10 @@ class Timelines:
 def _number_sequences(
     user: np.ndarray, is_new_moment: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
-    """Each action's stretch. Counting back from a user's last action keeps the newest full."""
+    """Numbers the sequence that each action belongs to.
+
+    It counts back from a user's last action, so that their newest sequence is the full one.
+    """
 
     def back_from_last(position: np.ndarray, group_starts: np.ndarray) -> np.ndarray:
         group = np.cumsum(group_starts) - 1

@@ -45,7 +45,20 @@ def write_behaviour(
     workers: Workers,
     outputs: Outputs,
 ) -> None:
-    """`catalogs` are the folders of the catalogue at the cutoff and at the end."""
+    """Writes all the examples and cases, with one task for each shard.
+
+    Args:
+      events: the event table's folder.
+      plan: the round's split.
+      catalogs: the folders of the catalogue at the cutoff and at the end.
+      topics: a table of `item` and `topic`.
+      config: the settings.
+      workers: runs the tasks.
+      outputs: the folders to fill.
+
+    Raises:
+      InputError: if the Trainer would get no action with a positive return.
+    """
     early = TrainingTargets.of(plan, plan.before_cutoff, read_catalog(catalogs[0]), topics, config)
     late = TrainingTargets.of(plan, plan.before_end, read_catalog(catalogs[1]), topics, config)
     summary = files.read_record(events, LogSummary)
@@ -64,7 +77,7 @@ class _Job:
     outputs: Outputs
 
     def write_shard(self, number: int) -> int:
-        """Returns how many actions with a return the Trainer gets from this bucket."""
+        """Returns how many actions with a return the Trainer gets from this shard."""
         whole, plan, outputs = Shard.read(self.events, number), self.plan, self.outputs
 
         early, wanted = self.early.timelines(whole)
@@ -104,7 +117,7 @@ class _Job:
 def _write_examples(
     folder: str, split: str, number: int, batches: Iterable[pa.RecordBatch]
 ) -> None:
-    """Uncompressed, since gzip would take longer than all the rest of this step."""
+    """Writes without compression, since gzip would take longer than all the rest of this step."""
     split_folder = files.join(folder, f"Split-{split}")
     tf.io.gfile.makedirs(split_folder)
     with tf.io.TFRecordWriter(files.join(split_folder, f"{number:05d}.tfrecord")) as writer:

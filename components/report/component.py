@@ -30,6 +30,15 @@ def Report(
     blessing: InputArtifact[ModelBlessing],
     page: OutputArtifact[Page],
 ) -> None:
+    """Draws the round's page. The Pusher later fills in the final verdict.
+
+    Args:
+      config: the `Config`, as JSON.
+      trained: input. The Trainer's model, for its summary and learning curves.
+      evaluation: input. The Evaluator's figures.
+      blessing: input. The Gate's verdict, which also leads to CatchUp's model and the Gate's cases.
+      page: output. `report.html`, and the `Metrics` that it shows.
+    """
     settings, candidate = (
         Config.model_validate_json(config),
         files.read_record(blessing.uri, Candidate),
@@ -52,7 +61,13 @@ def Report(
 
 
 def choose_examples(export: Export, cases: pa.Table, users: int) -> list[Example]:
-    """The last request of users whom the Gate withheld. They are not chosen for their scores."""
+    """Shows the last request of the first few users in `cases`, however well the model did on it.
+
+    Args:
+      export: the model whose recommendations are shown.
+      cases: the Gate's rewarded requests, grouped by user and in order of time.
+      users: how many users to show, at most.
+    """
     is_last = run_starts(cases["user_id"].to_numpy()[::-1])[::-1]
     cases = cases.take(np.flatnonzero(is_last)[:users])
     return [

@@ -9,6 +9,8 @@ _CATEGORIES, _ITEMS = 5, 8
 
 
 class Cell(NamedTuple):
+    """An item's attention weight, and the user's events on it before and in the current session."""
+
     item: str
     weight: float
     long_visits: int
@@ -16,7 +18,12 @@ class Cell(NamedTuple):
 
 
 def heat_map(case: dict[str, Any], attention: dict[str, np.ndarray]) -> dict[str, list[Cell]]:
-    """The heaviest items of the fullest categories, from an export's `attention` for one case."""
+    """The items with the most attention, in each of the categories that have the most items.
+
+    Args:
+      case: one held-out request, as a row of a `HeldOut` table.
+      attention: the reply of the export's `attention` signature to that request.
+    """
     since = attention["session_start"].max(initial=0)
     visits = Counter(zip(case["item_ids"], np.array(case["timestamps"]) >= since, strict=True))
     rows: dict[str, list[Cell]] = defaultdict(list)

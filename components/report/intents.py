@@ -7,8 +7,8 @@ from intentrec.schemas.metrics import IntentProfile
 
 _NAMES = {"distinct_items": "different items", "new_items": "items new to the user"}
 _SHOWN = 6
-_MARKED = 1.3  # Times the usual.
-_RARE = 0.2  # Smooths ratios of counts near zero.
+_MARKED = 1.3  # The headline names a count that is this many times above or below the usual.
+_RARE = 0.2  # This is added to both counts, so that counts near zero give no extreme ratio.
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Description:
 
 
 def describe_intent(intent: IntentProfile, everyone: list[IntentProfile]) -> Description:
+    """Describes an intent by how the behaviour that follows it differs from the usual.
+
+    Args:
+      intent: the intent to describe.
+      everyone: all the model's intents, whose mean, weighted by share, is the usual behaviour.
+    """
     columns = [name for name in intent.future if name.startswith("events:") or name in _NAMES]
     usual = {name: sum(other.share * other.future[name] for other in everyone) for name in columns}
     ratio = {name: (intent.future[name] + _RARE) / (usual[name] + _RARE) for name in columns}

@@ -21,6 +21,7 @@ type Panels = dict[str, dict[str, str]]  # Under each title, the label of each c
 
 
 def accuracy(evaluation: Evaluation) -> str | None:
+    """A bar for each ranker's NDCG."""
     if not evaluation.accuracy:
         return None
     figure, [axes] = _figure(1, height=2.1)
@@ -35,10 +36,12 @@ def accuracy(evaluation: Evaluation) -> str | None:
 
 
 def learning(curves: list[Curves]) -> str | None:
+    """The losses over the training steps. `curves` are the Trainer's and then CatchUp's."""
     return _over_steps(curves, _LEARNING)
 
 
 def surprise(curves: list[Curves]) -> str | None:
+    """The KL term by kind of moment. `curves` are the Trainer's and then CatchUp's."""
     panels = {f"KL term, by {name}": {k: k for k in kinds} for name, kinds in COMPARISONS.items()}
     return _over_steps(curves, panels)
 
@@ -78,6 +81,7 @@ def _figure(panels: int, height: float) -> tuple[Figure, list[Axes]]:
 
 def _data_uri(figure: Figure) -> str:
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "path"}):  # So that it needs no font.
+    # Text is drawn as outlines, so that the viewer needs no font.
+    with matplotlib.rc_context({"svg.fonttype": "path"}):
         figure.savefig(buffer, format="svg")
     return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
