@@ -9,11 +9,13 @@ from scipy import sparse
 
 UNKNOWN = 0  # In every vocabulary, the name at position i has the index i + 1.
 NEIGHBOUR_OFFSETS = (1, 2, -1, -2)
-LINK_KINDS = 16  # Eight sizes of time gap, each with a rewarded neighbour or not.
+LINK_KINDS = 16  # Eight sizes of time gap, times whether the co-visited item was rewarded.
 
 
 @dataclass(frozen=True)
 class Catalog:
+    """The vocabularies, counts and co-visitation tables of one period."""
+
     items: list[str]
     categories: list[str]
     event_types: list[str]
@@ -21,12 +23,13 @@ class Catalog:
     contexts: dict[str, list[str]]
     has_logging_policy: bool  # As in `FolderRecord`.
     ticks: np.ndarray  # As in `Period`.
-    fresh_since: int  # The time from which the Trainer was not given the events to learn.
-    user_keys: np.ndarray  # Of the users who can have an embedding.
+    # Events from this time on (ms since the epoch) were held back from the Trainer.
+    fresh_since: int
+    user_keys: np.ndarray  # The keys of the users who can have an embedding.
 
     # From the items table. The arrays have a row for each item index.
     is_listed: np.ndarray
-    vectors: np.ndarray  # Of length 1, or 0 for an item with none. There may be no columns.
+    vectors: np.ndarray  # Unit vectors, or zeros for an item with none. There may be no columns.
     unavailable: list[str]
 
     # Item i's categories are category_indices[category_starts[i] : category_starts[i + 1]].
@@ -39,8 +42,9 @@ class Catalog:
     count_events: np.ndarray
     count_rewards: np.ndarray
 
-    # One row for each visit to an item, sorted likewise. The other arrays have a column for each
-    # of NEIGHBOUR_OFFSETS, which describes the item that the same user visited that much later.
+    # One row for each visit to an item, sorted by item and then by tick. The `neighbour_` arrays
+    # have a column for each of NEIGHBOUR_OFFSETS, which describes the item that the same user
+    # visited that many visits later.
     visit_item: np.ndarray
     visit_tick: np.ndarray
     neighbour_item: np.ndarray
@@ -58,15 +62,19 @@ class Catalog:
         return sparse.csr_matrix((*parts, self.category_starts), shape)
 
     def live_items(self, max_idle_ms: float) -> np.ndarray:
-        """True for each item index that has not aged out.
+        """Returns bool [item indices], which is true for each item that has not aged out.
 
-        An item must also have missed the newest third of the events, so that a sparse log of many
-        years keeps its catalogue. One that the items table lists never ages out.
+        To age out, an item must also be absent from the newest third of the events, so that a
+        sparse log of many years keeps its catalogue. An item in the items table never ages out.
+
+        Args:
+          max_idle_ms: how long an item may go without an event.
         """
         since = min(
             np.searchsorted(self.ticks, self.ticks[-1] - max_idle_ms), len(self.ticks) * 2 // 3
         )
-        # The tick's events may all have one time, and so have fallen to an earlier tick.
+        # Several ticks can start at the same time, and their events may then be counted in an
+        # earlier one, so this steps back to include it.
         since = min(np.searchsorted(self.ticks, self.ticks[since]), self.count_tick.max())
         return (self.totals(self.count_tick >= since) > 0) | self.is_listed
 

@@ -17,7 +17,7 @@ MAX_VARIANTS = 32
 
 
 class PerUser(Record):
-    """The model's figures, each with every held-out user's influence on it. It has no ids."""
+    """Each of the model's figures, with every held-out user's influence on it but no user ids."""
 
     FILE = "per_user.json"
 
@@ -27,7 +27,7 @@ class PerUser(Record):
 class Figure(BaseModel):
     mean: float
     by_seed: list[float]
-    difference: Interval | None = None  # From the first variant.
+    difference: Interval | None = None  # The difference from the first variant.
 
 
 class Variant(BaseModel):
@@ -43,7 +43,13 @@ class Comparison(BaseModel):
 
 
 def load_variants(source: str, overrides: Sequence[str], vary: Sequence[str]) -> dict[str, Config]:
-    """Every combination of the values in `vary`, each KEY=A,B. The first is the control."""
+    """Returns the settings for every combination of values, by name. The first is the control.
+
+    Args:
+      source: the path of a YAML file or of a log.
+      overrides: KEY=VALUE settings that apply to every variant.
+      vary: the settings to vary, each as KEY=A,B.
+    """
     choices = []
     for text in vary:
         key, _, written = text.partition("=")

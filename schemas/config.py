@@ -63,12 +63,16 @@ class TimeRange(NamedTuple):
 
 
 class Section(BaseModel):
+    """The base of every group of settings. It is frozen, and rejects unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
 
 class DataConfig(Section):
+    """How the log is read, and which rows are left out."""
+
     context: list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]] | None = None
     header: list[str] | None = None
     time_format: str | None = None
@@ -83,7 +87,7 @@ class DataConfig(Section):
     searches: list[str] | None = None
 
 
-# Those that decide how a file is parsed.
+# The keys of `DataConfig` that decide how a file is parsed.
 READING = (
     *("header", "time_format", "time_unit", "time_zone"),
     *("category_separator", "rename_types", "itemless", "keep_point_zero"),
@@ -91,12 +95,16 @@ READING = (
 
 
 class SplitConfig(Section):
+    """How the log is split into training and test events."""
+
     test_share: Annotated[float, Field(gt=0, le=0.4)] = 0.1
     cutoff: Time | None = None
     newest_events: Annotated[int, Field(ge=1_000)] = 10_000_000
 
 
 class BehaviourConfig(Section):
+    """How windows, sessions, returns and histories are measured."""
+
     window_minutes: Minutes = 15
     session_gap_minutes: Minutes = 30
     outcome_minutes: Minutes = 30
@@ -106,6 +114,8 @@ class BehaviourConfig(Section):
 
 
 class ModelConfig(Section):
+    """The model's architecture and loss."""
+
     kind: str = "intent"
     intent: Literal["gaussian", "discrete", "raw", "none"] = "gaussian"
     intents: Annotated[int, Field(ge=2, le=64)] = 4
@@ -122,10 +132,14 @@ class ModelConfig(Section):
     loss: Literal["softmax", "pairwise"] = "softmax"
     readout: Literal["blend", "last_hop"] = "blend"
     embedding_l2: NonNegativeFloat = 0.001
-    weight_l2: NonNegativeFloat = 0  # Under Adam, even a little flattens the attention.
+    weight_l2: NonNegativeFloat = 0  # Under Adam, even a small penalty flattens the attention.
 
     def settled(self, has_logging_policy: bool) -> Self:
-        """With `auto` resolved, and without the parts that this kind of model lacks."""
+        """Resolves `auto`, and turns off the parts that this kind of model lacks.
+
+        Args:
+          has_logging_policy: whether the log records what a recommender showed.
+        """
         if not self.traits.is_policy:
             without = sorted({*self.without, "neighbours"})
             return self.model_copy(
@@ -137,7 +151,7 @@ class ModelConfig(Section):
 
     @property
     def corrects(self) -> bool:
-        """Of settings that are settled."""
+        """Whether an off-policy correction applies. Call `settled` first to resolve `auto`."""
         return self.correction in ("standard", "top_k")
 
     @property
@@ -146,7 +160,7 @@ class ModelConfig(Section):
 
     @property
     def keeps_seen(self) -> bool:
-        """Whether an item of the history keeps its catalogue logit, beside its own."""
+        """Whether an item in the history keeps its catalogue logit as well as its repeat logit."""
         return self.corrects or not self.traits.is_policy
 
     @property
@@ -170,10 +184,14 @@ class ModelConfig(Section):
 
 
 class TopicsConfig(Section):
+    """How items are clustered into topics."""
+
     clusters: Annotated[int, Field(ge=1, le=10_000)] | None = None
 
 
 class TrainingConfig(Section):
+    """The limits, learning rates and workers of training."""
+
     max_seconds: PositiveFloat | None = None
     max_passes: PositiveInt = 30
     batch_size: PositiveInt = 1024
@@ -183,6 +201,8 @@ class TrainingConfig(Section):
 
 
 class ServingConfig(Section):
+    """What the exported model returns, and which index it uses."""
+
     k: Annotated[int, Field(ge=1, le=10_000)] = 100
     unseen_share: Share = 0.1
     max_idle_days: PositiveFloat = 90
@@ -191,18 +211,26 @@ class ServingConfig(Section):
 
 
 class GateConfig(Section):
+    """Whether a model must pass the Gate to be published."""
+
     enabled: bool = True
 
 
 class ReportConfig(Section):
+    """What the report shows."""
+
     examples: Annotated[int, Field(ge=0, le=100)] = 0
 
 
 class OutputConfig(Section):
+    """What the output folder keeps."""
+
     keep_versions: PositiveInt = 5
 
 
 class BeamConfig(Section):
+    """Where the Beam steps run."""
+
     runner: str = LOCAL_RUNNER
     options: dict[str, StrictBool | str | list[str]] = {}
 
@@ -212,6 +240,8 @@ class BeamConfig(Section):
 
 
 class Resources(Section):
+    """What one step requests from the cluster."""
+
     cpu: PositiveFloat | None = None
     memory_gb: PositiveFloat | None = None
     gpus: NonNegativeInt = 0
@@ -219,6 +249,8 @@ class Resources(Section):
 
 
 class ClusterConfig(Section):
+    """How a round runs on a cluster."""
+
     resources: dict[str, Resources] = {}
     volume: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]*$")] | None = None
     mount: Annotated[str, Field(pattern=r"^(/[\w.-]+)+$")] = "/data"
@@ -253,7 +285,8 @@ class Config(Section):
     output: OutputConfig = OutputConfig()
     beam: BeamConfig = BeamConfig()
     cluster: ClusterConfig = ClusterConfig()
-    _frames: list[TemporaryDirectory[str]] = []  # They last as long as any copy of this config.
+    # These folders hold saved DataFrames, and last as long as any copy of this config.
+    _frames: list[TemporaryDirectory[str]] = []
 
     @model_validator(mode="wrap")
     @classmethod
@@ -296,7 +329,7 @@ class Config(Section):
 
     @property
     def digest(self) -> str:
-        """Differs between settings that could give another verdict on the same events."""
+        """A hash of the settings that could change the verdict on the same events."""
         unrelated = {"logs", "items", "report", "output", "beam", "cluster"}
         return digest_of(self.model_dump(mode="json", exclude=unrelated))
 
@@ -335,9 +368,16 @@ def digest_of(value: object) -> str:
 
 
 def load_config(source: str, overrides: Sequence[str] = (), is_here: bool = True) -> Config:
-    """Reads `source`, a YAML file or a log, and applies `KEY=VALUE` overrides to it.
+    """Reads and validates the settings.
 
-    Its paths stay as they are written, unless the log `is_here`, on this machine.
+    Args:
+      source: the path of a YAML file, or of a log to run with the default settings.
+      overrides: KEY=VALUE settings to apply on top.
+      is_here: whether the log is on this machine. If so, relative paths in a YAML file are resolved
+        against its folder. If not, they stay as written.
+
+    Raises:
+      InputError: if the settings cannot be read or are invalid.
     """
     is_yaml = source.lower().endswith((".yaml", ".yml"))
     settings = _read_yaml(Path(source), is_here) if is_yaml else {"logs": source}
@@ -359,7 +399,7 @@ def _read_yaml(path: Path, is_here: bool) -> dict[str, Any]:
     for key in ("logs", "items"):
         source = settings.get(key)
         if is_here and isinstance(source, str) and not re.match(r"\w+://", source):
-            # A scheduler may start us in any folder.
+            # Paths are relative to the YAML file, since a scheduler may start in any folder.
             settings[key] = os.path.join(path.parent, os.path.expanduser(source))
     return settings
 

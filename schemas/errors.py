@@ -14,4 +14,4 @@ class Refused(Exception):
 
 
 class Unchanged(Exception):
-    """The log has no event that the serving model has not met. The verdict is recorded."""
+    """The log has no event that is new to the serving model. The verdict is already recorded."""

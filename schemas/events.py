@@ -19,13 +19,14 @@ MINUTE_MS = 60_000
 HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 LATEST_MS = 7_258_118_400_000  # The start of 2200.
-TIME_SPAN = 2**43  # Above any time plus any window, so user * TIME_SPAN + time sorts by both.
+# This exceeds any time plus any window, so user * TIME_SPAN + time sorts by user and then time.
+TIME_SPAN = 2**43
 
 TIME_FORMAT = "%Y-%m-%d %H:%M UTC"  # For people to read.
 
 MAX_ROW_BYTES = 16 << 20
 MAX_ID_BYTES = 4_096
-MAX_CATEGORIES = 256  # Of one item.
+MAX_CATEGORIES = 256  # The most that one item may have.
 MAX_VECTOR_WIDTH = 4_096
 MAX_CONTEXT_VALUES = 100_000
 MAX_EVENT_TYPES = 200
@@ -59,7 +60,10 @@ def is_impression(event_type: str) -> bool:
 
 
 def event_schema(context: Sequence[str]) -> pa.Schema:
-    """Missing text is "" and a missing number is NaN. Times are ms since the epoch."""
+    """Returns the event table's schema, with a column for each name in `context`.
+
+    Missing text is "" and a missing number is NaN. Times are ms since the epoch.
+    """
     return pa.schema(
         [
             ("user_id", pa.string()),
@@ -80,16 +84,16 @@ class RefusedEvents(Record):
 
     FILE = "RefusedEvents.json"
 
-    id: str  # Of the model that was refused.
+    id: str  # The id of the model that was refused.
     incumbent: str  # The model that served.
-    settings: str  # Their digest.
+    settings: str  # The digest of the round's settings.
     events: int
     first: datetime
     last: datetime
 
 
 class LogSummary(Record):
-    """What Ingest found. The event table is `buckets` files, each holding whole users."""
+    """What Ingest found. The event table is `shards` files, each holding whole users."""
 
     FILE = "summary.json"
 
@@ -98,12 +102,12 @@ class LogSummary(Record):
     rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
     has_logging_policy: bool  # As in `FolderRecord`.
     contents: str  # A digest of the files' contents, and of the settings that read them.
-    items: str  # Likewise for the items table, but for availability. Empty if there is none.
+    items: str  # A digest of the items table, ignoring availability. Empty if there is no table.
     files: int
     files_parsed: int
     rows_read: int
     rows_kept: int
-    rows_new: int  # Of those kept.
+    rows_new: int  # How many of the kept rows are new.
     rows_excluded: int
     rows_refused: int
     refused: list[RefusedEvents]

@@ -1,8 +1,8 @@
-"""The training examples: each is one stretch of a user's timeline, as parallel lists.
+"""The training examples: each is one sequence from a user's timeline, as parallel lists.
 
-A *moment* is a user's events at one timestamp. An example lists events, oldest first: the
-stretch, after up to `behaviour.history` earlier events. It also lists the stretch's moments that
-have an action, and those actions. Without a correction, those that return nothing are left out. It
+A *moment* is a user's events at one timestamp. An example lists events, oldest first: up to
+`behaviour.history` earlier events, and then the sequence. It also lists the sequence's moments that
+have an action, and those actions. Without a correction, actions with no return are left out. It
 holds a hash of the user's id, and never the id.
 """
 
@@ -20,14 +20,15 @@ ITEM_IDS = "item_ids"
 EVENT_TYPES = "event_types"
 TIMESTAMPS = "timestamps"
 RETURNS = "returns"  # 0 for an event that is only history here.
-PROPENSITIES = "propensities"  # β of an action, or 0 if it is not known. Else NO_ACTION.
+# An action's β, or 0 if it is unknown. An event that is no action has NO_ACTION.
+PROPENSITIES = "propensities"
 NO_ACTION = -1
 # Per moment with an action, like the context columns. x and y are flattened.
 MOMENT_TIMES = "moment_times"
 X = "x"
 Y = "y"
 Y_KNOWN = "y_known"
-# 1 if the user consumed one for the first time, 0 if again, and -1 for neither.
+# 1 if the user consumed an item or topic for the first time, 0 if again, and -1 for neither.
 NEW_ITEM, NEW_TOPIC = "new_item", "new_topic"
 # Per example, so that batches can be formed without parsing the rest.
 LENGTH = "length"
@@ -40,15 +41,17 @@ _SESSION_MEASURES = ("session_events", "session_seconds", "idle_seconds")
 
 
 def y_names(event_types: Sequence[str]) -> list[str]:
+    """Returns the names of y's columns, which count behaviour from a request on."""
     return ["other_events", *(f"events:{name}" for name in event_types), *_WINDOW_COUNTS]
 
 
 def x_names(event_types: Sequence[str]) -> list[str]:
+    """Returns the names of x's columns, which count behaviour before a request."""
     return [*y_names(event_types), *_SESSION_MEASURES]
 
 
 def example_schema(context: Sequence[str]) -> schema_pb2.Schema:
-    """What every example must satisfy. The Trainer parses by it too."""
+    """Returns the schema that validates and parses examples with these `context` columns."""
     schema = schema_pb2.Schema()
 
     def add(name: str, kind: int, **limits: object) -> None:

@@ -17,12 +17,12 @@ _FORMAT_1_FEATURES = ["has_history", "idle_time", "events", "moments", "age_of_c
 
 
 class FolderRecord(BaseModel):
-    """Its format, and what fixes its signatures, on which callers rely."""
+    """An output folder's format, and the facts that fix the signatures that callers rely on."""
 
     format: int = FORMAT
     context: list[str]
     k: int
-    intent_outputs: dict[str, int]  # With their widths.
+    intent_outputs: dict[str, int]  # The width of each output of the `intent` signature.
     # Whether its first log recorded what a recommender showed, which settles the correction.
     has_logging_policy: bool
 
@@ -36,7 +36,11 @@ class FolderRecord(BaseModel):
         )
 
     def constrain(self, config: Config) -> Config:
-        """The settings with which a round keeps the signatures as they are."""
+        """Returns `config`, adjusted so that the round keeps this folder's signatures.
+
+        Raises:
+          InputError: if `config` asks for different signatures.
+        """
         wanted: dict[str, tuple[object, object]] = {"serving.k": (config.serving.k, self.k)}
         if config.data.context is not None:
             wanted["data.context"] = (sorted(config.context), sorted(self.context))
@@ -55,14 +59,16 @@ class FolderRecord(BaseModel):
 
 
 class VersionRecord(Record):
-    """Lies inside a version, so that it appears with it."""
+    """Describes a published version. It is stored inside it, so that both appear at once."""
 
     FILE = "VersionRecord.json"
 
-    version: int  # A copy that someone made under another number is not ours to prune.
+    # Pruning skips a folder whose number differs from this, since someone else copied it there.
+    version: int
     model_id: str
     files: list[str]
-    replaces: int | None = None  # The same model, with another list of unavailable items.
+    # The earlier version with the same model but another list of unavailable items.
+    replaces: int | None = None
 
 
 class ModelRecord(Record):
@@ -77,38 +83,39 @@ class ModelRecord(Record):
     events: int
     items: str  # As in `LogSummary`.
     rewards: dict[str, float]  # For every event type in its log.
-    passes: float  # How many were worth making when it, or its ancestor, started cold.
+    passes: float  # How many passes were worth making when it, or its ancestor, started cold.
     batch_size: int
-    recent_ndcg: list[float]  # At the Gate: its ancestors', then its own.
-    features: list[str] = _FORMAT_1_FEATURES  # The numeric ones that it reads, in order.
+    recent_ndcg: list[float]  # The NDCG at the Gate of its ancestors, and then its own.
+    features: list[str] = _FORMAT_1_FEATURES  # The numeric features that it reads, in order.
 
 
 class Hold(Record):
-    """While this exists, nothing is published."""
+    """The mark that a rollback leaves. While it exists, nothing is published."""
 
     FILE = "Hold.json"
 
     since: datetime
-    version: int  # The one that was restored.
+    version: int  # The version that was restored.
 
 
 class Start(Record):
-    """What a round starts from. The paths and the record are the incumbent's, if there is one."""
+    """What a round starts from. The paths and the record are the serving model's, if any."""
 
     FILE = "start.json"
 
     warm: bool = False
     is_forced_cold: bool = False
-    reason: str = ""  # Why it is cold, although a version serves.
+    reason: str = ""  # Why the round starts cold although a version is serving.
     version: int | None = None
     export: str | None = None
     state: str | None = None
     incumbent: ModelRecord | None = None
-    recent_ndcg: list[float] = []  # The incumbent's, unless other settings make them meaningless.
+    # The incumbent's scores, or none if changed settings make them meaningless.
+    recent_ndcg: list[float] = []
 
 
 class CatalogLink(Record):
-    """Lies beside a Trainer's examples, since the stock Trainer has no input for a catalogue."""
+    """Points to the catalogue from beside the examples, as TFX's Trainer has no input for one."""
 
     FILE = "catalog.json"
 
@@ -123,6 +130,6 @@ class Candidate(Record):
     model: str
     events: str
     cases: str
-    statistics: str  # The file with those of its newest events.
+    statistics: str  # The file with the statistics of its newest events.
     start: Start
     plan: SplitPlan

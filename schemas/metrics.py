@@ -13,7 +13,7 @@ MODEL, INCUMBENT, SAMPLED = "model", "incumbent", "model_sampled"
 
 
 class Accuracy(BaseModel):
-    """Over the first AT places. Each held-out action counts by its reward."""
+    """Ranking metrics over the first AT places. Each held-out action is weighted by its reward."""
 
     ndcg: float
     hit_rate: float
@@ -30,7 +30,7 @@ class Interval(BaseModel):
 
 
 class RewardEstimate(BaseModel):
-    """The return of one action that a ranker would take. There is none where `why_none` says so."""
+    """A ranker's estimated return per action. If there is no estimate, `why_none` says why."""
 
     effective_sample_size: float
     coverage: float  # The mean of π/β: how much of the ranker's choices the log could have held.
@@ -60,13 +60,14 @@ class Evaluation(Record):
     users: int
     requests: int
     is_finite: bool
-    accuracy: dict[str, Accuracy]  # Under "model" and each rival's name. Empty with no requests.
+    # Keyed by "model" and each baseline's name. It is empty if there are no requests.
+    accuracy: dict[str, Accuracy]
     slices: list[Slice] = []
     reward: RewardEstimates = RewardEstimates()
 
 
 class Difference(Interval):
-    """The model's NDCG minus a rival's, paired by user."""
+    """The model's NDCG minus a baseline's, paired by user."""
 
     users: int
     ndcg: float
@@ -74,7 +75,7 @@ class Difference(Interval):
 
 
 class RewardDifference(Interval):
-    """Likewise for the self-normalised estimates of their returns."""
+    """The model's self-normalised estimate of the return minus a baseline's, paired by user."""
 
     users: int
     reward: float
@@ -104,7 +105,7 @@ class IntentProfile(BaseModel):
 class IndexSummary(BaseModel):
     items: int
     partitions: int = 0  # An exact index has none.
-    scanned: int  # Items, for each request.
+    scanned: int  # How many items are scanned for each request.
     recall: float = 1
 
 
@@ -134,7 +135,7 @@ class TrainingSummary(Record):
 
 
 class DataMetrics(BaseModel):
-    """rows_read is the sum of the other counts of rows."""
+    """What became of the log's rows. `rows_read` is the sum of the other counts of rows."""
 
     files: int
     files_parsed: int
@@ -172,12 +173,12 @@ class DataMetrics(BaseModel):
 class Serving(BaseModel):
     version: int | None = None
     model_id: str | None = None
-    newest_event: datetime | None = None  # That it has learned.
+    newest_event: datetime | None = None  # The newest event that the model has learned.
     unavailable_items: int = 0
 
 
 class Metrics(Record):
-    """A round that trains no model has none of the figures about one."""
+    """A round's figures. Those about a model are empty if the round trained none."""
 
     FILE = "metrics.json"
 
@@ -187,7 +188,7 @@ class Metrics(Record):
     serving: Serving = Serving()
     verdict: Literal["published", "refused", "held", "unchanged"]
     reason: str
-    settings: str  # Their digest.
+    settings: str  # The digest of the round's settings.
     data: DataMetrics
     model_id: str | None = None
     start: Literal["warm", "cold"] | None = None

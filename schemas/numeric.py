@@ -7,7 +7,8 @@ to it. A folder whose model read other features starts its next round cold.
 from typing import Literal
 
 # A "column" feature is a number in the log. It travels as a context column, so callers send it as
-# `context_NAME`. A "history" feature is computed by its namesake in `models.features.numeric`.
+# `context_NAME`. A "history" feature is computed by the function of the same name in
+# `models.features.numeric`.
 NUMERIC_FEATURES: dict[str, Literal["column", "history"]] = {
     "has_history": "history",
     "idle_time": "history",

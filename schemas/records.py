@@ -6,6 +6,6 @@ from pydantic import BaseModel
 
 
 class Record(BaseModel):
-    """`FILE` is part of the stored format: a class can be renamed, and its file cannot."""
+    """A JSON file named `FILE`. That name is part of the stored format, so it must not change."""
 
     FILE: ClassVar[str]

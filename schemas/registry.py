@@ -1,4 +1,4 @@
-"""The models and encoders that settings can name. A new one is a class and a line here.
+"""The models and encoders that settings can name. To add one, write a class and list it here.
 
 Classes are given by their import paths, so that a config can be checked without TensorFlow.
 """
@@ -12,7 +12,7 @@ from intentrec.schemas.errors import InputError
 class ModelKind(NamedTuple):
     """What the data steps must know of a model, without building it."""
 
-    path: str  # Of a subclass of `Ranker`.
+    path: str  # The import path of a subclass of `Ranker`.
     is_policy: bool = False  # Only the policy has an intent, co-visitation and a correction.
     has_memory: bool = False  # It reads memory banks, and has an embedding for each user.
 
@@ -26,7 +26,8 @@ ENCODERS = {
     "attention": "intentrec.models.layers.encoders:CausalAttention",
     "gru": "intentrec.models.layers.encoders:gru",
 }
-MEMORY_ENCODER = "memory"  # It reads banks and not a sequence, so the policy builds it itself.
+# This encoder reads banks and not a sequence, so the policy builds it itself.
+MEMORY_ENCODER = "memory"
 
 
 def resolve(path: str) -> Any:

@@ -31,7 +31,7 @@ class ExportCard(BaseModel):
 
 
 def unavailable_as_text(ids: Iterable[str]) -> str:
-    """One to a line, in base64, since an id can hold a line break."""
+    """Returns `ids` one to a line, in base64 because an id can hold a line break."""
     return "".join(f"{base64.urlsafe_b64encode(item.encode()).decode()}\n" for item in sorted(ids))
 
 

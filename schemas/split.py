@@ -18,6 +18,7 @@ class UserSample(BaseModel):
     users: int
 
     def holds(self, user_hash: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Returns which events are in the sample, given each one's user hash and time in ms."""
         return (user_hash >= self.low) & (user_hash <= self.high) & (time >= self.since)
 
 
@@ -36,20 +37,22 @@ class Period(BaseModel):
 
 
 class SplitPlan(Record):
-    """Times are ms since the epoch."""
+    """A round's training periods and held-out users. Times are ms since the epoch."""
 
     FILE = "plan.json"
 
     cutoff: int
-    tested: EventStatus | None  # A warm round's tail has only such events. It inherits the others.
+    # A warm round's tail holds only events with this status, since the model that it starts from
+    # covers the others. It is None in a cold round.
+    tested: EventStatus | None
     before_cutoff: Period
     before_end: Period
     validation: UserSample
     test: UserSample
     gate: UserSample
     rows_waiting: int  # Dated after the log's end.
-    new_events: int  # New or revised, up to the end.
-    new_rewarded: int  # Those of them that earn a reward.
+    new_events: int  # Events that are new or revised, up to the log's end.
+    new_rewarded: int  # How many of the new events earn a reward.
     old_rewarded_share: float
 
     @property
@@ -63,5 +66,14 @@ class SplitPlan(Record):
 def in_tail(
     time: np.ndarray, status: np.ndarray, cutoff: int, stop: int, tested: EventStatus | None
 ) -> np.ndarray:
+    """Returns bool [E]: which events are in the tail, the newest part that tests the model.
+
+    Args:
+      time: int [E], each event's time in ms since the epoch.
+      status: int [E], each event's `EventStatus`.
+      cutoff: the tail's first time.
+      stop: the first time after the tail.
+      tested: if given, only events with this status are in the tail.
+    """
     is_inside = (time >= cutoff) & (time < stop)
     return is_inside if tested is None else is_inside & (status == tested)

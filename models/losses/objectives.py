@@ -23,7 +23,7 @@ _ANCHOR = 0.05
 
 
 class Terms(NamedTuple):
-    """What an objective makes of a batch. The last three are [A], and are summed to validate."""
+    """A batch's two scalar losses, and three [A] tensors that are summed for validation."""
 
     loss: tf.Tensor
     behaviour_loss: tf.Tensor
@@ -33,45 +33,62 @@ class Terms(NamedTuple):
 
 
 class Objective(tfrs.tasks.Task):
-    """The log's own choices, weighed by their return. It suits a log of what users chose.
+    """Imitates the log's choices, weighted by their return. It suits a log of what users chose.
 
     Args:
-      settings: the model's, with `auto` resolved.
+      settings: the model's settings, with `auto` resolved.
     """
 
-    judged_by: Literal["accuracy", "return"] = "accuracy"  # At the Gate.
+    judged_by: Literal["accuracy", "return"] = "accuracy"  # What the Gate compares.
     learns_unrewarded = False  # Whether an action that returns nothing is a training target.
-    validation_events = (4_000, 30_000)  # A fiftieth of the log, within these bounds.
-    patience = 1  # Checks of a whole pass that may gain nothing.
+    validation_events = (4_000, 30_000)  # Validation takes 2% of the log, within these bounds.
+    patience = 1  # Training stops after this many whole-pass checks in a row without a gain.
     reported_loss = "policy_loss"
 
     def __init__(self, settings: ModelConfig) -> None:
         self.settings = settings
-        self.mean_return = 1.0  # Of the log's actions. Training sets it.
+        self.mean_return = 1.0  # The mean return of the log's actions. `Training` sets it.
 
     def terms(
         self, model: Ranker, batch: Batch, decision: Decision, log_policy: tf.Tensor
     ) -> Terms:
-        """`log_policy` [A] is what `model` gave the batch's actions, by way of `decision`."""
+        """Computes a batch's losses and validation terms.
+
+        Args:
+          model: the model being trained.
+          batch: the requests and their A actions.
+          decision: the model's output for the requests.
+          log_policy: float [A], log π of each action.
+        """
         weight = batch.actions.weight
         loss = reinforce_loss(log_policy, 0, weight, self.settings) / tf.reduce_sum(weight)
         return Terms(loss, tf.zeros([]), weight * log_policy, weight, tf.zeros_like(weight))
 
     def compare(self, gain: Ratio) -> tuple[bool, bool]:
-        """Whether a `gain` over the best check is worth keeping, and worth training on for."""
+        """Returns whether to keep the new weights, and whether they gained enough to train on.
+
+        Args:
+          gain: this check's validation score minus the best so far.
+        """
         return gain.value > 0, gain.value > _LEAST_GAIN
 
     def validation_figure(self, score: float, baseline: float) -> dict[str, float]:
-        """A check's score as it is reported."""
+        """Returns a validation check's figure under the name that is reported.
+
+        Args:
+          score: the sum of the numerators over the sum of the denominators.
+          baseline: the mean baseline per action, which a corrected score has had subtracted.
+        """
         return {"validation_loss": -score}
 
 
 class CorrectedObjective(Objective):
-    """The return that the policy would earn, estimated from what another policy showed."""
+    """Maximises the policy's return, as estimated from what another policy showed."""
 
     judged_by = "return"
     learns_unrewarded = True
-    validation_events = (60_000, 60_000)  # Few of the events add anything to its estimate.
+    # The slice is large because few events add anything to the estimate.
+    validation_events = (60_000, 60_000)
     patience = 2
     reported_loss = "behaviour_loss"  # The policy's loss has a gradient, but no meaningful value.
 
@@ -84,8 +101,8 @@ class CorrectedObjective(Objective):
         advantage = actions.weight - baseline
         loss = reinforce_loss(log_policy, log_behaviour, advantage, settings)
         loss -= _ANCHOR * tf.reduce_sum(actions.weight * log_policy)
-        # The scale comes from the log. A batch has timelines of one length, so its own mean would
-        # hide what makes users stay or leave.
+        # The loss is scaled by the whole log's mean return. A batch holds timelines of one length,
+        # so dividing by its own mean would hide what makes users stay or leave.
         loss /= 2 * self.mean_return * tf.reduce_sum(actions.count)
         weight = importance_weight(log_policy, log_behaviour, settings.weight_cap)
         return Terms(loss, behaviour_loss, weight * advantage, weight * actions.count, baseline)
@@ -93,7 +110,11 @@ class CorrectedObjective(Objective):
     def logging_policy(
         self, model: Ranker, batch: Batch, decision: Decision
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """log β [A], as logged or else estimated; the baseline [A]; the behaviour head's loss."""
+        """Runs the behaviour head. The arguments are as in `terms`.
+
+        Returns:
+          log β [A], as logged or else estimated; the baseline [A]; and the head's scalar loss.
+        """
         head, actions = model.behaviour_head, batch.actions
         assert head
         query, log_value = head(decision.state, batch.inputs.x)
@@ -117,6 +138,11 @@ class CorrectedObjective(Objective):
 
 
 def objective_of(settings: ModelConfig, has_logging_policy: bool) -> Objective:
-    """`has_logging_policy` says whether the log records what was shown, which settles `auto`."""
+    """Returns the objective that the settings call for.
+
+    Args:
+      settings: the model's settings.
+      has_logging_policy: whether the log records what was shown, which resolves `auto`.
+    """
     settings = settings.settled(has_logging_policy)
     return (CorrectedObjective if settings.corrects else Objective)(settings)

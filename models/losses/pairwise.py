@@ -9,13 +9,27 @@ from intentrec.models.losses.softmax import Vectors
 
 
 def log_preference(chosen: tf.Tensor, pairs: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-    """[A]: the mean of ln σ(r⁺ − r⁻), for the scores `chosen` [A] and `rivals` [A, R]."""
+    """Returns float [A], the weighted mean of ln σ(r⁺ − r⁻) over each action's negatives.
+
+    Args:
+      chosen: float [A], the chosen items' scores r⁺.
+      pairs: float [A, R], the negatives' scores r⁻.
+      share: float [A, R], each negative's weight in the mean.
+    """
     return tf.reduce_sum(share * tf.math.log_sigmoid(chosen[:, None] - pairs), 1)
 
 
 def pairwise_log_likelihood(
     actions: Actions, pairs: PairNegatives, query: Query, vectors: Vectors
 ) -> tf.Tensor:
+    """Scores each action and its negatives, and returns their `log_preference` [A].
+
+    Args:
+      actions: the batch's A actions.
+      pairs: R negatives for each action.
+      query: the requests' query vectors.
+      vectors: the item vectors, with `sampled` as [A, R, D].
+    """
     asking = tf.gather(query.vector, actions.request)
     chosen = tf.concat([vectors.chosen, vectors.trends(actions.trend)], 1)
     others = tf.concat([vectors.sampled, vectors.trends(pairs.trend)], 2)

@@ -18,6 +18,8 @@ FIGURES = ["policy_loss", "behaviour_loss", "elbo", "kl", *KINDS]
 
 
 class Losses(NamedTuple):
+    """The parts of a batch's loss. All but `kl` are scalars."""
+
     recommendation: tf.Tensor
     behaviour: tf.Tensor
     elbo: tf.Tensor
@@ -56,15 +58,17 @@ class Reinforce(tfrs.Model):
         self._tally.assign_add(tf.stack([sums, weights]))
         latent = self.policy.settings.elbo_weight * losses.intent
         total = losses.recommendation + losses.behaviour + latent + losses.penalty
-        return total / tf.distribute.get_strategy().num_replicas_in_sync  # They add up gradients.
+        # The replicas' gradients are summed, so dividing here makes that a mean.
+        return total / tf.distribute.get_strategy().num_replicas_in_sync
 
     def take_tally(self) -> np.ndarray:
-        """Each of FIGURES since the last call: a row of weighted sums, and one of their weights."""
+        """Returns and resets the tally [2, FIGURES]: a row of weighted sums, then their weights."""
         tally = self._tally.numpy()
         self._tally.assign(np.zeros_like(tally))
         return tally
 
     def losses_of(self, batch: Batch, training: bool) -> Losses:
+        """Returns the parts of the loss on `batch`. `training` turns on dropout and fresh noise."""
         log_policy, decision, penalty = self.log_policy(batch, training)
         terms = self.objective.terms(self.policy, batch, decision, log_policy)
         intent, prior = self.policy.intent, decision.prior
@@ -77,7 +81,15 @@ class Reinforce(tfrs.Model):
         )
 
     def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision, tf.Tensor]:
-        """log π(a|s) of each action, or what the pairwise loss has in its place, and a penalty."""
+        """Runs the model on a batch.
+
+        Args:
+          batch: the requests and their A actions.
+          training: whether to apply dropout and draw fresh noise.
+
+        Returns:
+          log π(a|s) [A] (or the pairwise log-likelihood), the decision, and the model's penalty.
+        """
         policy, negatives = self.policy, batch.negatives
         history, chosen, sampled = policy.items.look_up(
             batch.inputs.item, batch.actions.item, (batch.pairs or negatives).item
@@ -97,7 +109,7 @@ class Reinforce(tfrs.Model):
         return log_policy, decision, penalty
 
     def validate(self, batch: Batch) -> tf.Tensor:
-        """[A, 4]: the objective's numerator, denominator and baseline, and each action's count."""
+        """Returns [A, 4]: each action's numerator, denominator, baseline and count."""
         log_policy, decision, _ = self.log_policy(batch, training=False)
         terms = self.objective.terms(self.policy, batch, decision, log_policy)
         return tf.stack(

@@ -14,7 +14,7 @@ from intentrec.models.ops.log_sums import log_sum_exp, segment_log_sum_exp
 
 
 class Vectors(NamedTuple):
-    """One head's view of the items in a batch."""
+    """The item vectors of a batch, from either the policy or the behaviour head."""
 
     chosen: tf.Tensor  # [A, D]
     sampled: tf.Tensor  # [M, D]
@@ -24,7 +24,14 @@ class Vectors(NamedTuple):
 def log_probability(
     batch: Batch, query: Query, vectors: Vectors, decision: Decision | None = None
 ) -> tf.Tensor:
-    """[A]. The softmax is over the catalogue, and over the repeats and votes of a `decision`."""
+    """Returns float [A], the log-probability of each action.
+
+    Args:
+      batch: the actions, and the negatives that stand in for the catalogue.
+      query: the requests' query vectors.
+      vectors: the vectors of the actions' items and of the negatives.
+      decision: if given, its repeats and covisits join the catalogue in the softmax.
+    """
     actions, requests = batch.actions, tf.size(batch.negatives.snapshot)
     count, is_seen = tf.size(actions.item), actions.position >= 0
     chosen = tf.concat([vectors.chosen, vectors.trends(actions.trend)], 1)
@@ -49,7 +56,10 @@ def log_probability(
 
 
 def _sampled_logits(query: Query, negatives: Negatives, vectors: Vectors) -> tf.Tensor:
-    """[N, M]. Each snapshot's trends get dimensions of their own, so one product serves."""
+    """Returns the negatives' logits [N, M].
+
+    Each snapshot's trends get dimensions of their own, so one matrix product scores all snapshots.
+    """
     snapshots = tf.shape(negatives.trend)[0]
     width = snapshots * TREND_WIDTH
     by_item = tf.transpose(negatives.trend, [1, 0, 2])

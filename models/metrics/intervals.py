@@ -1,4 +1,4 @@
-"""Means with 95% intervals. One user's actions are not independent, so these count users."""
+"""Means with 95% intervals. A user's actions are correlated, so the user is the sampling unit."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,22 +10,33 @@ from intentrec.schemas.metrics import Interval
 
 
 def t_interval(mean: float, error: float, degrees: float) -> Interval:
+    """Returns the 95% t interval for a `mean`, its standard `error` and `degrees` of freedom."""
     margin = stats.t.ppf(0.975, degrees) * error
     return Interval(mean=mean, low=mean - margin, high=mean + margin)
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """Σ numerator / Σ denominator. The difference of two over the same users is paired."""
+    """Σ numerator / Σ denominator, with what is needed for its standard error.
+
+    Subtracting two ratios over the same users gives their paired difference.
+    """
 
     value: float
-    influence: np.ndarray  # By user: how far each moves the value.
+    influence: np.ndarray  # [users]: how far each user moves the value.
 
     @classmethod
     def of(cls, numerator: np.ndarray, denominator: np.ndarray, user: np.ndarray) -> Self:
-        """`user` numbers the users from 0, with no gaps."""
+        """Builds the ratio of two sums.
+
+        Args:
+          numerator: float [A], a value for each action.
+          denominator: float [A], a weight for each action.
+          user: int [A], each action's user, numbered from 0 with no gaps.
+        """
         above, below = np.bincount(user, numerator), np.bincount(user, denominator)
-        with np.errstate(invalid="ignore"):  # No weight at all gives NaN, which loses every test.
+        # A zero denominator gives NaN, for which every comparison is false.
+        with np.errstate(invalid="ignore"):
             value = above.sum() / below.sum()
             return cls(float(value), (above - value * below) / below.sum())
 

@@ -7,32 +7,34 @@ import numpy as np
 from intentrec.models.metrics.intervals import Ratio
 from intentrec.schemas.metrics import RewardEstimate
 
-# Below these, the intervals are too narrow as often as not.
+# With less data than this, the intervals are too narrow about half of the time.
 _LEAST_SAMPLE, _LEAST_REWARDS, _LEAST_USERS = 50, 10, 10
 _COVERAGE = (0.5, 2.0)
 
 
 @dataclass(frozen=True)
 class Weighted:
-    """Each has a value for every logged action."""
+    """Logged actions with their importance weights. Each field is an array [A]."""
 
-    user: np.ndarray  # As in `Ratio`.
+    user: np.ndarray  # Users are numbered from 0, with no gaps.
     returns: np.ndarray
     weight: np.ndarray  # π/β
-    predicted: np.ndarray  # What a model of the return says of this action.
-    expected: np.ndarray  # And of the actions that π would take in its place, on average.
+    predicted: np.ndarray  # The return that a model predicts for this action.
+    expected: np.ndarray  # The mean prediction for the actions that π would take instead.
 
     def ips(self) -> Ratio:
+        """The inverse propensity scoring estimate."""
         return self.mean(self.weight * self.returns)
 
     def snips(self) -> Ratio:
+        """The self-normalised IPS estimate."""
         return Ratio.of(self.weight * self.returns, self.weight, self.user)
 
     def doubly_robust(self) -> Ratio:
         return self.mean(self.expected + self.weight * (self.returns - self.predicted))
 
     def mean(self, values: np.ndarray) -> Ratio:
-        """Of `values`, one for each action."""
+        """Returns the mean of `values` [A], with its error counted by user."""
         return Ratio.of(values, np.ones(len(values)), self.user)
 
     @property
@@ -40,7 +42,7 @@ class Weighted:
         return float(self.weight.sum() ** 2 / max(np.square(self.weight).sum(), 1e-300))
 
     def why_none(self) -> str | None:
-        """Why the log cannot support an estimate, if so."""
+        """Returns why the log cannot support an estimate, or None if it can."""
         if not len(self.user) or self.user.max() + 1 < _LEAST_USERS:
             return f"fewer than {_LEAST_USERS} users have a logged action"
         size, coverage = self.effective_sample_size, self.weight.mean()

@@ -10,7 +10,15 @@ type Rankings = Sequence[Sequence[str]]
 
 
 def ranks(rankings: Rankings, chosen: Rankings) -> np.ndarray:
-    """The rank from 1 of each request's chosen items, end to end, and ∞ below the first AT."""
+    """Finds where each chosen item was ranked.
+
+    Args:
+      rankings: each request's recommended item ids, best first.
+      chosen: each request's chosen item ids.
+
+    Returns:
+      float [A], the ranks from 1 for all requests in order, with ∞ for an item outside the top AT.
+    """
     found = []
     for ranking, items in zip(rankings, chosen, strict=True):
         rank_of = {item: rank for rank, item in enumerate(ranking[:AT], 1)}
@@ -25,7 +33,14 @@ def discounted_gain(rank: np.ndarray) -> np.ndarray:
 def accuracy(
     rankings: Rankings, rank: np.ndarray, reward: np.ndarray, items: Sequence[str]
 ) -> Accuracy:
-    """`rank` and `reward` have a value for each chosen item, and `items` is the catalogue."""
+    """Computes the metrics over the first AT places.
+
+    Args:
+      rankings: each request's recommended item ids, best first.
+      rank: float [A], each chosen item's rank, from `ranks`.
+      reward: float [A], each chosen item's weight in the means.
+      items: the catalogue's item ids, for the coverage.
+    """
     shown = {item for ranking in rankings for item in ranking[:AT]}
     return Accuracy(
         ndcg=float(np.average(discounted_gain(rank), weights=reward)),

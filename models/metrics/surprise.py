@@ -15,10 +15,15 @@ KINDS = [kind for pair in COMPARISONS.values() for kind in pair]
 
 
 class MomentKinds:
-    """`searches` are event types, in lower case."""
+    """Sorts moments into KINDS.
+
+    Args:
+      event_types: the catalogue's event types.
+      searches: the event types that are searches, in lower case.
+    """
 
     def __init__(self, event_types: Sequence[str], searches: Collection[str]) -> None:
-        columns = y_names(event_types)  # x begins with the same ones.
+        columns = y_names(event_types)  # x begins with the same columns as y.
         self._searches = [
             columns.index(f"events:{name}") for name in event_types if name.casefold() in searches
         ]
@@ -26,7 +31,14 @@ class MomentKinds:
     def __call__(
         self, new_item: tf.Tensor, new_topic: tf.Tensor, x: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        """float [N, KINDS], 1 where a moment is of that kind. The flags are as in the examples."""
+        """Returns float [N, KINDS], which is 1 where a moment is of that kind.
+
+        Args:
+          new_item: int64 [N], 1 for a new item, 0 for an old one and -1 for neither.
+          new_topic: int64 [N], the same flag for topics.
+          x: float [N, X], the behaviour before each moment.
+          y: float [N, Y], the behaviour from each moment on.
+        """
         changed = -tf.ones_like(new_item)
         if self._searches:
             before, after = (

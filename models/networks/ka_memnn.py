@@ -22,7 +22,13 @@ from intentrec.schemas.config import Config, ModelConfig
 
 
 class UserNetwork(keras.layers.Layer):
-    """From a user's static embedding and banks to the vector that scores items (equation 16)."""
+    """Makes the vector that scores items from a user's embedding and banks (equation 16).
+
+    Args:
+      users: the keys of the users who have an embedding.
+      category_index: the categories by which the memory groups items.
+      settings: the model's settings.
+    """
 
     def __init__(
         self, users: Sequence[str], category_index: CategoryIndex, settings: ModelConfig
@@ -38,9 +44,16 @@ class UserNetwork(keras.layers.Layer):
     def call(
         self, banks: Banks, user: tf.Tensor, items: tf.Tensor, training: bool = False
     ) -> tuple[tf.Tensor, Attention | None]:
-        """`user` is int32 [N]."""
+        """Returns the user vectors [N, D], and the memory's attention if it has any.
+
+        Args:
+          banks: the memory banks of the N requests.
+          user: int32 [N], each request's user index.
+          items: float [B, T, D], the vectors of the histories' items.
+          training: whether to apply dropout.
+        """
         rate = self._settings.dropout if training else 0
-        if rate:  # This is how the embedding of an unknown user is learned.
+        if rate:  # Hiding some users at random trains the embedding for unknown users.
             user = tf.where(tf.random.uniform(tf.shape(user)) < rate, UNKNOWN, user)
         static = self.users(user)
         hops, attention = self.memory(banks, static, items)
@@ -50,7 +63,12 @@ class UserNetwork(keras.layers.Layer):
         return tf.reduce_sum((0.5 + 2 * self._blend)[:, None, None] * parts, 0), attention
 
     def penalty(self, user: tf.Tensor, *items: tf.Tensor) -> tf.Tensor:
-        """Equation 17's two norms, squared. The first is over the rows that a step has read."""
+        """Returns equation 17's two squared norms: of the embeddings, and of the weights.
+
+        Args:
+          user: int32 [N], the users in this step. Only rows that the step read are penalised.
+          *items: float [..., D], the item vectors that the step read.
+        """
         rows = [tf.reduce_sum(tf.square(vectors), -1) for vectors in (self.users(user), *items)]
         layers = filter(None, [self.memory.hidden, *self.memory.time_units])
         weights = [tf.reduce_sum(tf.square(w)) for layer in layers for w in layer.weights]
@@ -59,7 +77,12 @@ class UserNetwork(keras.layers.Layer):
 
 
 class KaMemNN(Ranker):
-    """Beside the paper's score, an item has a bias from its trends, and a shift if it was seen."""
+    """The paper's score, plus a bias from an item's trends and a shift if it was seen.
+
+    Args:
+      catalog: the items, categories and users to embed.
+      config: the round's settings.
+    """
 
     def __init__(self, catalog: Catalog, config: Config) -> None:
         super().__init__()
@@ -81,7 +104,8 @@ class KaMemNN(Ranker):
         user, attention = self._network(inputs.banks, inputs.user, items, training=training)
         without, ones = self.settings.without, tf.ones_like(user[:, 0])
         trend = ones[:, None] * tf.one_hot(0, TREND_WIDTH, float("trends" not in without))
-        # Scaled, since they have far to go. The floor is all that an unknown item has.
+        # The factor of 10 lets these two weights reach large values quickly. The floor is the only
+        # logit that a seen item has if the catalogue does not know it.
         shift, floor = tf.unstack(10 * self._seen)
         is_repeat = collect(inputs.repeats.is_latest, inputs.asked) & ("repeats" not in without)
         return Decision(

@@ -1,4 +1,4 @@
-"""The policy π(a|s): one softmax over the catalogue, the history's items and the votes."""
+"""The policy π(a|s): one softmax over the catalogue, the history's items and the covisits."""
 
 import math
 from collections.abc import Callable
@@ -26,21 +26,29 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.features import x_names
 from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 
-# Embeddings remember the events that they were trained on and counts do not, so training trusts
-# the embeddings too much. Outside training, the user's vector is multiplied by this. A corrected
-# policy has only noisy rewards to go on, and so more to take back.
+# Embeddings memorise their training events and counts do not, so training trusts the embeddings too
+# much. To offset that, the user's vector is multiplied by this outside training. A corrected policy
+# learns from noisy rewards alone, so it is shrunk further.
 SHRINKAGE, CORRECTED_SHRINKAGE = 0.7, 0.35
 _SMALL_WIDTH = 8
 
 
 class Policy(Ranker):
+    """The REINFORCE policy with its latent intent module. docs/model.md describes it.
+
+    Args:
+      catalog: the items, categories, event types and context values to embed.
+      config: the round's settings.
+    """
+
     def __init__(self, catalog: Catalog, config: Config) -> None:
         super().__init__()
         self.settings = settings = config.model.settled(catalog.has_logging_policy)
         width, use_categories = settings.width, "categories" not in settings.without
         self.items = ItemVectors(catalog, width, use_categories, name="items")
-        # A corrected gradient hardly moves an item that π has given up on, so the start matters.
-        # Such a policy begins with rewards per event, as far as those make up the return.
+        # A corrected gradient hardly moves an item whose π is near 0, so the initial weights
+        # matter. A corrected policy starts by ranking on rewards per event, scaled by the share of
+        # the return that the immediate reward makes up.
         if settings.corrects:
             own_share = 1 - config.behaviour.discount
             self.trends = TrendVectors(-0.75 * own_share, own_share, is_steady=True, name="trends")
@@ -73,7 +81,8 @@ class Policy(Ranker):
         self._covisits = CovisitLogits(-4 if settings.corrects else 3, name="covisits")
         self._seen = self.behaviour_head = None
         if settings.corrects:
-            # Much of a history was only shown. Those items keep their catalogue logit, shifted.
+            # Many items in such a history were only shown, not chosen, so they keep their catalogue
+            # logit, plus a learned shift.
             self._seen = keras.layers.Dense(1, kernel_initializer="zeros", name="seen")
             self.behaviour_head = BehaviourHead(catalog, use_categories, name="beta")
 
@@ -91,7 +100,9 @@ class Policy(Ranker):
             prior = self.intent.prior(inputs.x, inputs.clock, inputs.context)
             known.append(tf.stop_gradient(prior.sample(noise)))
         views, attention = self._views(inputs, items, kinds, drop), None
-        if self.memory:  # z asks in the place of a user's embedding, and so searches have a say.
+        # The policy has no user embedding, so it queries the memory with its state. That includes
+        # z, which lets searches influence what the memory returns.
+        if self.memory:
             asking = self._ask(tf.concat([*views, *known], 1))
             hops, attention = self.memory(inputs.banks, asking, items + kinds)
             views += map(normalise, hops)
@@ -129,7 +140,7 @@ class Policy(Ranker):
         kinds: tf.Tensor,
         drop: Callable[[tf.Tensor], tf.Tensor],
     ) -> list[tf.Tensor]:
-        """Summaries [N, D] of a history: any encoder's state, its last input, and a mean."""
+        """Summarises each history as [N, D] tensors: encoder state (if any), last input, mean."""
         steps = inputs.steps
         shape = tf.shape(steps.scale)
         pooled = tf.math.unsorted_segment_sum(items + kinds, steps.of_event, shape[0] * shape[1])

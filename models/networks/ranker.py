@@ -1,4 +1,4 @@
-"""What training and serving need of a model. The intent policy and KA-MemNN both give it."""
+"""The interface that training and serving need. The policy and KA-MemNN both implement it."""
 
 from typing import NamedTuple
 
@@ -17,34 +17,55 @@ from intentrec.schemas.config import ModelConfig
 
 
 class Decision(NamedTuple):
+    """A model's output for N requests, from which every item's logit follows."""
+
     query: Query
-    repeat_logits: tf.Tensor  # [N, T], −∞ but for the newest event on each item.
-    covisit_logits: tf.Tensor  # [N, VOTES], −∞ where there is no vote.
+    repeat_logits: tf.Tensor  # [N, T], −∞ except at the newest event on each item.
+    covisit_logits: tf.Tensor  # [N, COVISITS], −∞ where there is no covisit.
     prior: Latent | None = None
     state: tf.Tensor | None = None  # [N, F], for the behaviour head.
     attention: Attention | None = None
 
 
 class Ranker(keras.layers.Layer):
-    settings: ModelConfig  # Settled.
+    """The base class of every model.
+
+    Shapes use B for histories, T for events in each, N for requests and D for the model's width.
+    """
+
+    settings: ModelConfig  # With `auto` already resolved by `ModelConfig.settled`.
     items: ItemVectors
     trends: TrendVectors
 
     def __init__(self) -> None:
         super().__init__()
-        # Not as defaults of the class: Keras would not train a layer that took the place of one.
+        # These are set on the instance because Keras would not train a layer that replaced a class-
+        # level default.
         self.intent: LatentIntent | None = None
         self.behaviour_head: BehaviourHead | None = None
         self.memory: Memory | None = None
-        self.category_index: CategoryIndex | None = None  # The one that its memory reads.
+        self.category_index: CategoryIndex | None = None  # The index that `memory` reads.
         self.noise_width = 1
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False
     ) -> Decision:
-        """`items` [B, T, D] are the history's vectors. `noise` [N, noise_width] is N(0, I)."""
+        """Returns the decision for each request.
+
+        Args:
+          inputs: the features of the N requests.
+          items: float [B, T, D], the vectors of the histories' items.
+          noise: float [N, noise_width], standard normal draws from which z is sampled.
+          training: whether this is a training step, which applies dropout.
+        """
         raise NotImplementedError
 
     def penalty(self, inputs: Inputs, chosen: tf.Tensor, others: tf.Tensor) -> tf.Tensor | float:
-        """What is added to the loss, given the vectors of a batch's actions and negatives."""
+        """Returns a scalar regularisation term to add to the loss.
+
+        Args:
+          inputs: the features of the batch's requests.
+          chosen: float [A, D], the vectors of the actions' items.
+          others: float [..., D], the vectors of the negatives.
+        """
         return 0.0

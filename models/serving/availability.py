@@ -1,6 +1,6 @@
-"""Which items may be returned. The list of those that may not is read when an export is loaded.
+"""Which items may be returned. The list of unavailable items is read when an export is loaded.
 
-It is an asset and not a weight, so that replacing one small file takes an item down.
+The list is an asset and not a weight, so that replacing one small file takes an item down.
 """
 
 import os
@@ -16,7 +16,13 @@ from intentrec.schemas.signatures import UNAVAILABLE_FILE, unavailable_as_text
 
 
 class Availability(tf.lookup.KeyValueTensorInitializer):
-    """`is_offered` is bool for each of `names`, before any is taken down."""
+    """Keeps `is_live`, the mask of items that are offered and have not been taken down.
+
+    Args:
+      names: string [I], the id of each item index.
+      is_offered: bool [I], which items may be returned before any is taken down.
+      unavailable: the ids of the items to take down.
+    """
 
     def __init__(self, names: tf.Variable, is_offered: np.ndarray, unavailable: Sequence[str]):
         super().__init__([""], [1])
@@ -27,12 +33,16 @@ class Availability(tf.lookup.KeyValueTensorInitializer):
         self._asset = self._track_trackable(tf.saved_model.Asset(path), "asset")
         self._names, self._is_offered = names, stored(is_offered)
         self.is_live = stored(is_offered)
-        self.dilution = stored(np.ones(1, np.float32))  # Items offered for each that is live.
+        # The number of offered items divided by the number of live ones.
+        self.dilution = stored(np.ones(1, np.float32))
         self.weights = [self._is_offered, self.is_live, self.dilution]
         self.table = tf.lookup.StaticHashTable(self, 0)
 
     def initialize(self, table: Any) -> tf.Operation:
-        """Every loader runs this after it has restored the weights."""
+        """Fills `table` from the asset and updates `is_live`.
+
+        Every SavedModel loader runs this after it has restored the weights.
+        """
         lines = tf.strings.split(tf.io.read_file(self._asset.asset_path))
         ids = tf.concat([[""], tf.io.decode_base64(lines)], 0)  # A table cannot be empty.
         filled = tf.raw_ops.LookupTableImportV2(
@@ -47,5 +57,5 @@ class Availability(tf.lookup.KeyValueTensorInitializer):
         return tf.group(self.is_live.assign(is_live), self.dilution.assign([offered / live]))
 
     def allows(self, ids: tf.Tensor) -> tf.Tensor:
-        """Also of ids that the catalogue lacks."""
+        """Returns which of `ids` are not taken down. They need not be in the catalogue."""
         return self.table.lookup(ids) == 0

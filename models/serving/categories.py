@@ -10,11 +10,20 @@ from intentrec.schemas.catalog import Catalog
 
 
 class Wanted(NamedTuple):
-    category: tf.Tensor  # int32 [B, C]. One that is unknown has no items.
+    """The categories that each row of a request asks for."""
+
+    category: tf.Tensor  # int32 [B, C]. An unknown category has no items.
     is_filtered: tf.Tensor  # bool [B]
 
 
 class Categories:
+    """Looks up which items are in which categories.
+
+    Args:
+      catalog: gives the items' categories.
+      is_live: bool [I], the items that a category may list.
+    """
+
     def __init__(self, catalog: Catalog, is_live: np.ndarray) -> None:
         names = catalog.categories or [""]  # A table cannot be empty.
         self.table, self._count = vocabulary(names), len(names) + 1
@@ -24,11 +33,12 @@ class Categories:
         self._of_item, self.items_of = Lists(by_item), Lists(live)
 
     def wanted(self, names: tf.Tensor) -> Wanted:
+        """Looks up the category `names`, string [B, C]. A row of only "" has no filter."""
         names = tf.strings.strip(names)
         return Wanted(self.table.lookup(names), tf.reduce_any(names != "", 1))
 
     def allow(self, items: tf.Tensor, wanted: Wanted) -> tf.Tensor:
-        """bool [B, M]: which of a row's `items` pass its filter."""
+        """Returns bool [B, M]: which of `items`, int32 [B, M], pass their row's `wanted` filter."""
         rows = tf.shape(items)[0]
         places = tf.range(rows)[:, None] * self._count + wanted.category
         is_wanted = tf.math.unsorted_segment_sum(tf.ones_like(places), places, rows * self._count)
@@ -38,7 +48,7 @@ class Categories:
         return (tf.reshape(hits, tf.shape(items)) > 0) | ~wanted.is_filtered[:, None]
 
     def mask(self, wanted: Wanted, items: int) -> tf.Tensor:
-        """bool [B, items]: `allow` for every live item."""
+        """Returns bool [B, items]: `allow` for every live item, given the number of `items`."""
         rows, width = tf.unstack(tf.shape(wanted.category, tf.int64))
         item, offsets = self.items_of(tf.reshape(wanted.category, [-1]))
         row = tf.ragged.row_splits_to_segment_ids(offsets) // width

@@ -1,7 +1,8 @@
-"""Finds the live items whose vectors have the largest products with a query.
+"""Finds the live items whose vectors have the largest dot products with a query.
 
-`search` takes `query` [B, D] and `counts` [B], and returns int32 [B, at most the largest count]. A
-row that has too few items to return is filled with others, which its filters must drop.
+Both indexes have the same `search`. It takes `query` [B, D], the `counts` [B] of items to find and
+an optional category filter, and returns item indices, int32 [B, at most the largest count]. A row
+with too few eligible items is padded with ineligible ones, which the caller must drop.
 """
 
 import tensorflow as tf
@@ -13,10 +14,20 @@ from intentrec.models.serving.categories import Categories, Wanted
 from intentrec.models.serving.partitions import Partitions
 from intentrec.models.serving.state import EXCLUDED
 
-_SCANNED_PER_RESULT = 8  # At least, so that a long list of exclusions keeps its recall.
+# At least this many items are scanned per result, so that a request with many exclusions keeps its
+# recall.
+_SCANNED_PER_RESULT = 8
 
 
 class ExactIndex:
+    """Scores every item.
+
+    Args:
+      vectors: float [I, D], the vector of each item index.
+      is_live: bool [I], which items may be returned.
+      categories: applies the category filter.
+    """
+
     def __init__(self, vectors: tf.Variable, is_live: tf.Variable, categories: Categories) -> None:
         self._vectors, self._categories, self._size = vectors, categories, is_live.shape[0]
         self._is_live = is_live
@@ -34,7 +45,14 @@ class ExactIndex:
 
 
 class PartitionedIndex:
-    """Scores exactly the items of the most promising partitions, or those of a row's categories."""
+    """Scores only the items in the best partitions, or in a row's categories if it has a filter.
+
+    Args:
+      vectors: float [I, D], the vector of each item index.
+      partitions: the partitions, and how many items to scan.
+      categories: lists the items of each category.
+      stock: says which items are live.
+    """
 
     def __init__(
         self,
@@ -77,5 +95,6 @@ class PartitionedIndex:
             best = tf.math.top_k(scores, found, sorted=False).indices
             return tf.pad(tf.gather(items, best), [[0, width - found]])
 
-        # Row by row, since one row with a wide category would make every other as costly.
+        # Rows are searched one at a time, since in a batch one row with a large category would make
+        # every other row as costly.
         return tf.map_fn(search_row, tf.range(tf.size(counts)), parallel_iterations=4)

@@ -12,13 +12,15 @@ from intentrec.models.ops.clusters import k_means
 from intentrec.schemas.metrics import IndexSummary
 
 _RECALL_AT = 100
-_SPREAD = 3.5  # A partition's best item may lie so many deviations above its centre.
+_SPREAD = 3.5  # A partition's best item may score this many deviations above its centre.
 _FITTED_PER_PARTITION = 25
 _SCORED_CELLS = 30_000_000
 
 
 @dataclass
 class Partitions:
+    """The live items, grouped so that a request can skip the groups that will score low."""
+
     item: np.ndarray  # The live items.
     of_item: np.ndarray
     centres: np.ndarray
@@ -30,7 +32,14 @@ class Partitions:
     def fit(
         cls, vectors: np.ndarray, is_live: np.ndarray, queries: np.ndarray, recall: float
     ) -> Self:
-        """Half of the `queries` shape the partitions, and the others are held out to measure."""
+        """Clusters the live items, and measures how many a request must scan.
+
+        Args:
+          vectors: float [I, D], the vector of each item index.
+          is_live: bool [I], which items to include.
+          queries: float [Q, D], typical queries. Half shape the partitions and half measure recall.
+          recall: the share of a query's exact top 100 that a scan should find.
+        """
         item = np.flatnonzero(is_live)
         vectors, shaping, held_out = vectors[item], queries[::2], queries[1::2]
         # In this space, the distance between two items is the typical gap between their scores.
@@ -48,8 +57,15 @@ class Partitions:
         return partitions
 
     def rank(self, query: tf.Tensor, items: tf.Tensor | int) -> tuple[tf.Tensor, tf.Tensor]:
-        """[B, P]: the best partitions in order, and how many items come before each. There are
-        enough to hold so many `items`, since sorting them all would cost as much as the scan."""
+        """Ranks only as many partitions as needed, since sorting all would cost as much as a scan.
+
+        Args:
+          query: float [B, D].
+          items: how many items the returned partitions must hold between them.
+
+        Returns:
+          Two int32 [B, P] tensors: the best partitions in order, and how many items precede each.
+        """
         sizes = np.bincount(self.of_item).astype(np.int32)
         enough = tf.searchsorted(np.cumsum(np.sort(sizes), dtype=np.int32)[:-1], [items])[0] + 1
         scores = tf.matmul(query, self.centres, transpose_b=True) + self.bonus
@@ -60,7 +76,7 @@ class Partitions:
         order, scanned_before = (values.numpy() for values in self.rank(queries, len(vectors)))
         by_partition = np.take_along_axis(scanned_before, np.argsort(order), 1)
         needed = np.take_along_axis(by_partition, self.of_item[_best(vectors, queries)], 1)
-        # Half the misses that are allowed, since live requests will differ from these.
+        # This aims for half of the allowed misses, since live requests will differ from these.
         self.scanned = int(np.quantile(needed, recall + (1 - recall) / 2, method="higher")) + 1
         self.recall = float((needed < self.scanned).mean())
 
@@ -82,6 +98,9 @@ def _best(vectors: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def _worth_fitting(vectors: np.ndarray, queries: np.ndarray, partitions: int) -> np.ndarray:
-    """A few items make most replies, and deserve finer partitions than the rest."""
+    """Picks the items that k-means is fitted on: the queries' top items and an even sample.
+
+    A few items fill most replies, so they deserve finer partitions than the rest.
+    """
     stride = max(len(vectors) // (_FITTED_PER_PARTITION * partitions), 1)
     return np.union1d(_best(vectors, queries), np.arange(0, len(vectors), stride))

@@ -32,11 +32,22 @@ from intentrec.schemas.events import DAY_MS
 from intentrec.schemas.metrics import IndexSummary
 from intentrec.schemas.split import TICKS
 
-LARGE_CATALOGUE = 100_000  # Live items, from which `auto` is the approximate index.
+LARGE_CATALOGUE = 100_000  # With this many live items or more, `auto` picks the approximate index.
 
 
 class Recommender:
-    """`queries` gives typical query vectors, should the index need them."""
+    """Answers requests with a trained policy, and exports itself as a SavedModel.
+
+    Each signature maps named tensors with B rows to named tensors. docs/serving.md lists them.
+
+    Args:
+      policy: the trained model.
+      trends: the items' counts, whose latest values go into the item vectors.
+      catalog: the items to serve.
+      config: the round's settings.
+      model_id: the id that replies carry.
+      queries: returns typical query vectors. It is called only for an approximate index.
+    """
 
     def __init__(
         self,
@@ -64,7 +75,7 @@ class Recommender:
 
         self.state_encoder = StateEncoder(policy, self.vectors, catalog, config)
         self._spec = spec = request_spec(list(catalog.contexts))
-        # One function, so that the policy is traced and saved once for all the signatures.
+        # The signatures share this function, so that the policy is traced and saved only once.
         self._encode = tf.function(self.state_encoder, input_signature=[spec], autograph=False)
         self.signatures: dict[str, tuple[Callable[[Request], Request], Specs]] = {
             "serving_default": (self.serve, spec),
@@ -84,7 +95,9 @@ class Recommender:
         size, kind = int(is_live.sum()), self._settings.index
         if kind == "approximate" or (kind == "auto" and size >= LARGE_CATALOGUE):
             vectors, typical = self.vectors.numpy(), queries()
-            if np.isfinite(vectors).all() and np.isfinite(typical).all():  # Or the Gate refuses it.
+            # k-means needs finite values. A model without them gets the exact index, and the Gate
+            # then refuses it.
+            if np.isfinite(vectors).all() and np.isfinite(typical).all():
                 partitions = Partitions.fit(vectors, is_live, typical, self._settings.recall)
                 index = PartitionedIndex(self.vectors, partitions, self._categories, self._stock)
                 return index, partitions.summary()
@@ -92,6 +105,8 @@ class Recommender:
         return exact, IndexSummary(items=size, scanned=size)
 
     def export(self, folder: str) -> None:
+        """Writes the SavedModel to `folder`."""
+
         def trace(answer: Callable[[Request], Request], specs: Specs) -> Any:
             function = tf.function(lambda **inputs: answer(checked(inputs)), autograph=False)
             return function.get_concrete_function(**specs)
@@ -100,9 +115,8 @@ class Recommender:
         # Saving the variables without their Keras layers spares tracing each layer several times.
         module = tf.Module()
         used = [self._stock.weights, *(signature.variables for signature in signatures.values())]
-        if (
-            self._category_index is not None
-        ):  # For the report. As a signature, callers would rely on it.
+        if self._category_index is not None:
+            # The report reads this. It is not a signature, so that callers do not rely on it.
             module.attention = trace(self.attention, self._spec)
             used.append(module.attention.variables)
         module.weights = list({w.ref(): w for weights in used for w in weights}.values())
@@ -115,16 +129,19 @@ class Recommender:
         tf.saved_model.save(module, folder, signatures, options)
 
     def serve(self, request: Request) -> Request:
+        """The default signature: returns each row's top `serving.k` item ids and scores, [B, k]."""
         state, k = self.state(request), self._settings.k
         unseen, unseen_logits = self._unseen(state, k, None)
         seen_logits = replies.leave_room(state.seen_logits, unseen_logits, self._settings)
         names, logits = replies.best(
             self._ids(unseen, state), tf.concat([unseen_logits, seen_logits], 1), k
         )
-        scores = replies.falling_scores(logits, logits != EXCLUDED)  # So that the Gate sees NaN.
+        # Unlike `>`, `!=` lets a NaN logit through, so that the Gate can detect it.
+        scores = replies.falling_scores(logits, logits != EXCLUDED)
         return self._stamped({"item_ids": names, "scores": scores}, state)
 
     def recommend(self, request: Request) -> Request:
+        """Ranks with the request's own k, filters and exploration, and adds propensities."""
         state, k, explore = self.state(request), request["k"], request["explore"]
         is_seen = request["exclude_seen"][:, None] & (request["timestamps"] > 0)
         excluded = tf.concat(
@@ -142,17 +159,21 @@ class Recommender:
         return self._stamped(replies.fill_places(names, logits, k, explore, key), state)
 
     def intent(self, request: Request) -> Request:
+        """Returns the parameters of the prior p(z|x) for each row."""
         state = self.state(request)
         return self._stamped(state.intent, state)
 
     def attention(self, request: Request) -> Request:
-        """α of each item in each category of the banks, for all rows end to end."""
+        """Returns the attention α of each item in each bank category, with rows concatenated."""
         found = self.state(request).attention
         names = {"item": self._names, "category": self._category_index}
         return found | {k: tf.gather(tf.convert_to_tensor(v), found[k]) for k, v in names.items()}
 
     def log_probabilities(self, request: Request) -> Request:
-        """log π of `action_ids`, over the whole catalogue, and log β or NaN."""
+        """Returns log π and log β of `action_ids` [B, A], normalised over the whole catalogue.
+
+        log β is NaN if the model has no behaviour head.
+        """
         state, ids = self.state(request), request["action_ids"]
         actions = self.state_encoder.reader.items.lookup(ids)
         is_live, rows = tf.convert_to_tensor(self._is_live), tf.shape(ids)[0]
@@ -183,6 +204,7 @@ class Recommender:
         return {"log_policy": log_policy, "log_behaviour": log_behaviour}
 
     def state(self, request: Request) -> RequestState:
+        """Encodes `request`, and excludes the history's items that have been taken down."""
         found = self._encode({name: request[name] for name in self._spec})
         is_allowed = self._stock.allows(found.seen_ids)
         return found._replace(seen_logits=tf.where(is_allowed, found.seen_logits, EXCLUDED))
@@ -190,14 +212,14 @@ class Recommender:
     def _unseen(
         self, state: RequestState, count: tf.Tensor | int, wanted: Wanted | None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Items among which are the best `count` unseen ones, and the log of each one's weight."""
+        """Returns items [B, M] that include the best `count` unseen items, and their logits."""
         seen = state.seen
         found = self.index.search(state.query, count + _count(seen != UNKNOWN), wanted)
         items = tf.concat([found, state.covisited], 1)
         vectors = tf.gather(tf.convert_to_tensor(self.vectors), items)
         groups, start = Groups.of(tf.concat([seen, items], 1)), tf.shape(seen)[1]
         is_first = groups.first_place()[:, start:] == start + tf.range(tf.shape(items)[1])
-        # An item's catalogue logit counts once, and each of its votes besides.
+        # An item's weight is its catalogue entry, counted once, plus each of its covisits.
         covisits = _after(start + tf.shape(found)[1], state.covisit_logits)
         logits = log_add(
             tf.linalg.matvec(vectors, state.query), groups.log_total(covisits)[:, start:]
@@ -206,7 +228,7 @@ class Recommender:
         return items, tf.where(is_eligible, logits, EXCLUDED)
 
     def _ids(self, items: tf.Tensor, state: RequestState) -> tf.Tensor:
-        """Of `items`, and then of the history."""
+        """Returns the ids of `items`, followed by the ids of the history."""
         return tf.concat([tf.gather(tf.convert_to_tensor(self._names), items), state.seen_ids], 1)
 
     def _stamped(self, reply: Request, state: RequestState) -> Request:

@@ -27,6 +27,7 @@ ACTIONS = _specs(action_ids=(2, tf.string))
 
 
 def request_spec(context: list[str]) -> Specs:
+    """Returns the inputs that every signature takes, given the names of the `context` columns."""
     return _specs(
         user_id=(1, tf.string),
         request_time=(1, tf.int64),
@@ -38,7 +39,7 @@ def request_spec(context: list[str]) -> Specs:
 
 
 def checked(request: Request) -> Request:
-    """The same inputs, which can be read only once a malformed request has been turned away."""
+    """Returns `request` behind an assertion, so that a malformed one fails before it is read."""
     shapes = {name: tf.unstack(tf.shape(values)) for name, values in request.items()}
     rows, width = shapes["item_ids"]
     rules = {
@@ -68,6 +69,11 @@ def _require(rules: dict[str, tf.Tensor]) -> tf.Operation:
 
 
 def uniform(key: tf.Tensor, names: tf.Tensor) -> tf.Tensor:
-    """float64 [B, M] in (0, 1), from a row's `key` [B] alone, so that answers can be reproduced."""
+    """Returns float64 [B, M] in (0, 1). The draws are hashes, so that replies can be reproduced.
+
+    Args:
+      key: string [B], each row's seed.
+      names: string [B, M] or [M], a name for each draw.
+    """
     draws = tf.strings.to_hash_bucket_fast((key + " ")[:, None] + names, 2**22)
     return (tf.cast(draws, tf.float64) + 0.5) / 2**22

@@ -22,12 +22,14 @@ EXCLUDED = float("-inf")
 
 
 class RequestState(NamedTuple):
+    """The policy's output for B requests, each with a history of T events."""
+
     key: tf.Tensor  # string [B]: the user and the time, which seed every draw.
     query: tf.Tensor  # float [B, D + TREND_WIDTH]
     seen_ids: tf.Tensor  # string [B, T]
     seen: tf.Tensor  # int32 [B, T]: the items that `seen_logits` scores, and UNKNOWN elsewhere.
-    seen_logits: tf.Tensor  # float [B, T]: all of an item's weight, at its newest event.
-    covisited: tf.Tensor  # int32 [B, VOTES]
+    seen_logits: tf.Tensor  # float [B, T]: an item's whole logit, placed at its newest event.
+    covisited: tf.Tensor  # int32 [B, COVISITS]
     covisit_logits: tf.Tensor
     intent: dict[str, tf.Tensor]  # The prior's parameters.
     behaviour: tuple[tf.Tensor, ...]  # β's query and its shift for seen items, if it has a head.
@@ -35,6 +37,15 @@ class RequestState(NamedTuple):
 
 
 class StateEncoder:
+    """Turns a raw request into a `RequestState`.
+
+    Args:
+      policy: the trained model.
+      vectors: float [I, D + TREND_WIDTH], the vector of each item index.
+      catalog: the vocabularies and co-visitation tables.
+      config: the round's settings.
+    """
+
     def __init__(
         self, policy: Ranker, vectors: tf.Variable, catalog: Catalog, config: Config
     ) -> None:
@@ -96,10 +107,14 @@ class StateEncoder:
         }
 
     def read_history(self, request: Request) -> tuple[tf.Tensor, Events, tf.Tensor]:
-        """The item ids and events in one order, whatever the caller's, and the request's time."""
+        """Sorts the history by time, so that the order in which the caller sent it has no effect.
+
+        Returns:
+          The item ids [B, T], the events [B, T], and each request's time [B] in ms since the epoch.
+        """
         times = tf.minimum(request["timestamps"], LATEST_MS)
         item_ids, event_types = request["item_ids"], tf.strings.strip(request["event_types"])
-        # Orders simultaneous events, in the 19 bits that a time leaves free.
+        # This hash orders simultaneous events. It fits the 19 bits that a time leaves free.
         tie_break = tf.strings.to_hash_bucket_fast(item_ids, 2**12) * 2**7
         if self.reader.has_types:
             tie_break += tf.strings.to_hash_bucket_fast(event_types, 2**7)
@@ -107,14 +122,20 @@ class StateEncoder:
         item_ids, event_types, times = (
             tf.gather(values, order, batch_dims=1) for values in (item_ids, event_types, times)
         )
-        # Whatever the caller sent as history has happened, even if their clocks disagree.
+        # Everything in the history has already happened, so the request is dated after its newest
+        # event even if the caller's clocks disagree.
         now = tf.maximum(
             tf.minimum(request["request_time"], LATEST_MS), tf.reduce_max(times, 1) + 1
         )
         return item_ids, self.reader.events(item_ids, event_types, times), tf.maximum(now, 1)
 
     def behaviour(self, events: Events, now: tf.Tensor) -> tf.Tensor:
-        """x, by the function that Beam calls."""
+        """Returns x [B, X], computed by the same code that Beam runs for training.
+
+        Args:
+          events: the sorted histories, [B, T].
+          now: int64 [B], each request's time in ms since the epoch.
+        """
         places = tf.where(events.time < NEVER)
         time, key, kind = (
             tf.gather_nd(values, places) for values in (events.time, events.key, events.kind)

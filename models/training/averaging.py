@@ -6,11 +6,18 @@ from contextlib import contextmanager
 import numpy as np
 import tensorflow as tf
 
-_WEIGHTS_PER_STEP = 500_000  # Averaged per step at most, however large the catalogue.
+# A larger model is averaged less often, to cost about this many weights a step.
+_WEIGHTS_PER_STEP = 500_000
 
 
 class MovingAverage:
-    """Over about the last `horizon` steps. A run that `is_short` needs each of them to count."""
+    """Keeps an exponential moving average of some variables.
+
+    Args:
+      weights: the variables to average.
+      horizon: roughly how many of the latest steps the average covers.
+      is_short: whether the run has so few steps that the average should sample them more often.
+    """
 
     def __init__(
         self, weights: Sequence[tf.Variable], horizon: float, is_short: bool = False
@@ -24,13 +31,14 @@ class MovingAverage:
         self._horizon, self._steps, self._waiting = horizon, 0, 0
 
     def step(self) -> None:
+        """Counts a training step, and updates the average when it is due."""
         self._waiting += 1
         if self._waiting == self._interval:
             self._update()
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        """The variables hold the average meanwhile."""
+        """Puts the average in the variables for the `with` block, then restores their values."""
         current = [weight.numpy() for weight in self._weights]
         self.assign()
         yield
@@ -38,6 +46,7 @@ class MovingAverage:
             weight.assign(value)
 
     def assign(self) -> None:
+        """Overwrites the variables with the average."""
         self._update()
         for weight, mean in zip(self._weights, self._means, strict=True):
             weight.assign(mean)

@@ -17,7 +17,7 @@ from intentrec.models.networks.ranker import Ranker
 from intentrec.models.training.optimizer import Optimizer
 from intentrec.schemas.folder import FORMAT
 
-# Format 1 named weights after attributes. These turn its names into today's, in order.
+# Format 1 named weights after attributes. Applied in order, these give the current names.
 _FROM_FORMAT_1 = {
     r"^policy\._encoder\.": "policy.encoder.0.",
     r"\._sublayers\.": ".",
@@ -38,9 +38,9 @@ def _children(parent: Any) -> Iterator[Any]:
 
 
 def _parts(layer: keras.layers.Layer, path: str = "policy") -> Iterator[tuple[str, Any]]:
-    """Everything under `layer`, by the names that it was given. Unnamed layers are numbered.
+    """Yields every layer and variable under `layer` with its dotted path.
 
-    Keras would make up their names from their classes, with a count that differs by process.
+    Unnamed layers are numbered, because the names that Keras makes up differ between processes.
     """
     numbers = itertools.count()
     for child in _children(layer):
@@ -54,14 +54,20 @@ def _parts(layer: keras.layers.Layer, path: str = "policy") -> Iterator[tuple[st
 
 
 def upgraded(name: str) -> str:
-    """Today's name for a weight that format 1 called `name`."""
+    """Returns the current name of the weight that format 1 called `name`."""
     for old, new in _FROM_FORMAT_1.items():
         name = re.sub(old, new, name)
     return name
 
 
 class Checkpoint:
-    """The state of `policy`. `optimizer_of` gives the optimiser of each of its variables."""
+    """A policy's weights and its optimisers' state, by name.
+
+    Args:
+      policy: the model, with its weights already created.
+      optimizers: the optimisers whose step counts are saved.
+      optimizer_of: the optimiser of each of `policy.trainable_weights`, in order.
+    """
 
     def __init__(
         self, policy: Ranker, optimizers: list[Optimizer], optimizer_of: list[Optimizer]
@@ -88,6 +94,7 @@ class Checkpoint:
             variable.assign(values[name])
 
     def saved(self) -> bytes:
+        """Returns the state and the tables' row names as the bytes of an .npz file."""
         names = json.dumps({name: table.names for name, table in self._tables.items()})
         buffer = io.BytesIO()
         arrays = {"names": np.frombuffer(names.encode(), np.uint8), **self.values()}
@@ -95,7 +102,10 @@ class Checkpoint:
         return buffer.getvalue()
 
     def restore(self, content: bytes) -> None:
-        """A table's rows follow their names. Those that are new keep their initial values."""
+        """Loads `content`, as returned by `saved`.
+
+        Table rows are matched by name, and rows with new names keep their initial values.
+        """
         saved = dict(np.load(io.BytesIO(content)))
         names = json.loads(saved.pop("names").tobytes())
         if saved.pop("format", 1) == 1:
@@ -107,7 +117,7 @@ class Checkpoint:
         for name, value in self.values().items():
             rows = old_rows.get(name.partition("/")[0])
             if rows is not None:
-                # A whole table is new where the log had no categories before.
+                # The checkpoint lacks a whole table if the earlier log had no categories.
                 value[rows >= 0] = saved.get(name, value)[rows[rows >= 0]]
                 saved[name] = value
         self.assign(saved)

@@ -8,6 +8,12 @@ from intentrec.schemas.metrics import Curves
 
 
 class CurveWriter:
+    """Records figures at the step in `steps`, which the caller advances.
+
+    Args:
+      logs: the folder for TensorBoard's event files.
+    """
+
     def __init__(self, logs: str) -> None:
         self.steps = 0
         self._writer, self._curves = tf.summary.create_file_writer(logs), Curves()

@@ -32,31 +32,41 @@ from intentrec.schemas.split import TICKS
 
 _STEPS_PER_PASS = 60  # A small log gets smaller batches, so that a pass has this many steps.
 _SMALLEST_BATCH = 64
-_STEPS_PER_CHECK = (20, 400)  # A pass, within these bounds.
-# An hour's batches all push the same few items, whose vectors overshoot at the full rate.
+_STEPS_PER_CHECK = (20, 400)  # Validation runs once a pass, within these bounds on the steps.
+# A warm round's batches all update the same few recent items, whose vectors would overshoot at the
+# full learning rate. This scales the embeddings' rate down.
 _WARM_PACE = 0.5
-_SAMPLED_BATCHES = 20  # Many, since each has histories of one length.
+_SAMPLED_BATCHES = 20  # It takes many batches, since each has histories of only one length.
 _QUERIES = 1_000
-_POINTS, _LEAST_STEPS_PER_POINT = 8, 20  # Of the curves, between two checks.
+# The curves get at most this many points between two checks, at least this many steps apart.
+_POINTS, _LEAST_STEPS_PER_POINT = 8, 20
 
 _log = logging.getLogger(__name__)
 
 
 class Outcome(Record):
+    """How a training loop ended."""
+
     FILE = "outcome.json"
 
-    steps: int  # Up to the weights that were kept.
+    steps: int  # The steps taken up to the weights that were kept.
     stopped_by: str
-    figures: dict[str, float]  # Of the steps just before them.
+    figures: dict[str, float]  # Measured over the steps just before the kept weights.
     curves: Curves
 
 
 class Training:
-    """A new policy, ready to learn the examples in `paths` with the weights `recency` by tick.
+    """A new policy with its data and optimisers, ready to train.
 
-    A warm round gives the `warm_batch_size` that its checkpoint was trained with. Smaller batches
-    would make steps that the optimisers' state is not scaled for. Its examples were drawn by
-    `recency`, and so all count the same. A `team` shares out each batch.
+    Args:
+      catalog: the items and their counts.
+      config: the round's settings.
+      paths: the files of training examples.
+      recency: float [TICKS], how much an event in each tick counts.
+      warm_batch_size: in a warm round, the batch size of its checkpoint; otherwise 0. Smaller
+        batches would make steps that the optimisers' state is not scaled for. A warm round's
+        examples were already drawn by `recency`, so they all count the same.
+      strategy: the devices and workers that share each batch. The default is one device.
     """
 
     def __init__(
@@ -99,7 +109,7 @@ class Training:
         with strategy.distribution.scope():
             self.objective.mean_return = float(strategy.mean(self._mean_return(catalog)))
             self._model = Reinforce(self.policy, self.objective)
-            # Creates the weights now, or the step would be traced twice.
+            # This creates the weights now. Otherwise the training step would be traced twice.
             self._model.losses_of(next(self._stream), training=False)
             pace = _WARM_PACE if self.is_warm else 1
             self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
@@ -113,11 +123,11 @@ class Training:
         )
 
     def sample(self) -> Iterator[Batch]:
-        """Batches for looking at a trained policy."""
+        """Returns the next few training batches, for inspecting the policy."""
         return itertools.islice(self._stream, _SAMPLED_BATCHES)
 
     def _mean_return(self, catalog: Catalog) -> float:
-        """Of an action, roughly. The catalogue stands in should the sample hold no reward."""
+        """Estimates an action's mean return. It is at least the catalogue's reward per event."""
         mean = catalog.count_rewards.sum() / catalog.count_events.sum()
         if self.objective.judged_by == "return":
             actions = [batch.actions for batch in self.sample()]
@@ -126,7 +136,10 @@ class Training:
         return float(mean) or 1
 
     def queries(self) -> np.ndarray:
-        """Typical query vectors. Each is of another history, since those of one are much alike."""
+        """Returns typical query vectors [Q, D + TREND_WIDTH], for fitting the serving index.
+
+        It takes one per history in a batch, since the queries of one history are much alike.
+        """
         random, found = np.random.default_rng(0), []
         for batch in self.sample():
             vectors = self._model.log_policy(batch, training=False)[1].query.vector.numpy()
@@ -136,14 +149,23 @@ class Training:
         return random.permutation(np.concatenate(found))[:_QUERIES]
 
     def head_start(self) -> None:
-        """For an intent module that would be slow to settle. A team starts from its result."""
+        """Trains the intent module alone first, if it would otherwise be slow to settle.
+
+        With several workers, they all start from the result of one such run.
+        """
         is_slow = self.objective.judged_by == "return" or self.policy.settings.intent == "discrete"
         if self.policy.intent and is_slow:
             moments = [batch.moments for batch in self.sample()]
             self.policy.intent.head_start(moments, self._settings.learning_rate)
 
     def fit(self, held_out: Sequence[str], seconds: float, logs: str) -> Outcome:
-        """Trains until the score on `held_out` stops rising, and keeps the best weights."""
+        """Trains until the validation score stops rising, and keeps the best weights.
+
+        Args:
+          held_out: the files of validation examples. With no requests, it makes up to 3 passes.
+          seconds: the time limit, which may be infinite.
+          logs: the folder for TensorBoard's event files.
+        """
         deadline = time.monotonic() + seconds
         dataset = ExampleDataset(held_out, self._ticks, np.ones(TICKS))
         if not dataset.requests_per_pass:
@@ -173,7 +195,13 @@ class Training:
         return Outcome(steps=best[1], stopped_by=stopped_by, figures=best[2], curves=curves.close())
 
     def run(self, steps: int, seconds: float, logs: str) -> Outcome:
-        """Takes `steps` steps, and keeps the average of the later ones."""
+        """Trains for a set length, and keeps the average of the later steps' weights.
+
+        Args:
+          steps: how many steps to take.
+          seconds: the time limit, which may be infinite.
+          logs: the folder for TensorBoard's event files.
+        """
         average = MovingAverage(self.policy.trainable_weights, steps, is_short=self.is_warm)
         curves = CurveWriter(logs)
         figures = self._take_steps(steps, average, time.monotonic() + seconds, curves)
@@ -187,7 +215,7 @@ class Training:
     def _take_steps(
         self, most: int, average: MovingAverage, deadline: float, curves: CurveWriter
     ) -> dict[str, float]:
-        """Always takes one at least. Returns the figures over all of them."""
+        """Takes between one and `most` steps, and returns the figures over all of them."""
         tallies: list[np.ndarray] = []
         points = int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
         for taken in range(1, most + 1):
@@ -208,7 +236,7 @@ class Training:
         )
 
     def _figures(self, tally: np.ndarray) -> dict[str, float]:
-        """Those that this policy has, and that these steps measured."""
+        """Returns the means of the figures that apply to this policy and were measured."""
         used = [self.objective.reported_loss, *(["elbo", "kl", *KINDS] * bool(self.policy.intent))]
         return {
             name: round(float(total / weight), 5)

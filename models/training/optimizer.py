@@ -14,7 +14,8 @@ from intentrec.schemas.config import TrainingConfig
 type Optimizer = keras.optimizers.legacy.Optimizer
 type Gradient = tuple[tf.Tensor, tf.Variable]
 
-# About ten sightings' worth of squared gradient, so that one sighting does not move an item far.
+# Adagrad starts with the squared gradient of about ten occurrences of an item, so that the first
+# occurrence does not move the item far.
 _FIRST_ACCUMULATOR = 1e-5
 
 
@@ -23,7 +24,7 @@ def _densify(pairs: Iterable[Gradient]) -> list[Gradient]:
 
 
 def create_slots(optimizer: Optimizer, weights: Iterable[tf.Variable]) -> None:
-    """Creates the optimiser's variables now, so that a checkpoint can fill them before a step."""
+    """Creates `optimizer`'s variables for `weights` now, so that a checkpoint can fill them."""
     starts = {"m": 0.0, "v": 0.0}
     if isinstance(optimizer, keras.optimizers.legacy.Adagrad):
         starts = {"accumulator": _FIRST_ACCUMULATOR}
@@ -35,9 +36,17 @@ def create_slots(optimizer: Optimizer, weights: Iterable[tf.Variable]) -> None:
 def make_optimizer(
     policy: Ranker, settings: TrainingConfig, pace: float
 ) -> tuple[CompositeOptimizer, list[Optimizer]]:
-    """Also returns the optimiser of each trainable weight. `pace` scales Adagrad's rate.
+    """Builds the optimiser of a policy.
 
     Adagrad touches only the rows that a step read, so a step costs the same for any catalogue.
+
+    Args:
+      policy: the model, with its weights already created.
+      settings: gives the learning rates.
+      pace: a factor on Adagrad's learning rate.
+
+    Returns:
+      The combined optimiser, and the optimiser of each of `policy.trainable_weights`.
     """
     legacy = keras.optimizers.legacy  # Only these have fused kernels without XLA.
     dense = legacy.Adam(settings.learning_rate, beta_2=0.99, gradient_transformers=[_densify])

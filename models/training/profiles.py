@@ -13,7 +13,16 @@ from intentrec.schemas.metrics import IntentProfile
 def describe_intents(
     intent: LatentIntent, batches: Iterable[Batch], event_types: list[str]
 ) -> list[IntentProfile]:
-    """In the order of the `intent` signature's columns. A moment counts by its posterior."""
+    """Averages x and y for each intent, weighting each moment by its posterior.
+
+    Args:
+      intent: a trained discrete intent module.
+      batches: the moments to average over.
+      event_types: the catalogue's event types, which name the columns of x and y.
+
+    Returns:
+      The profiles in the order of the `intent` signature's columns, or none if no y is known.
+    """
     rows = []
     for batch in batches:
         posterior = intent.posterior(batch.moments).parameters()["probabilities"]

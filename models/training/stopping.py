@@ -12,8 +12,9 @@ class EarlyStopping:
     """Compares each check on the validation slice with the best so far.
 
     Args:
-      objective: says how much of a gain counts.
-      checks_whole_passes: whether a whole pass lies between two checks. If not, each says less.
+      objective: decides how large a gain counts.
+      checks_whole_passes: whether a whole pass lies between two checks. If not, it takes at least
+        two checks without a gain to stop.
     """
 
     def __init__(self, objective: Objective, checks_whole_passes: bool) -> None:
@@ -26,7 +27,11 @@ class EarlyStopping:
         return self._idle_checks >= self._patience
 
     def check(self, judged: np.ndarray) -> tuple[bool, dict[str, float]]:
-        """Takes the rows of `Reinforce.validate`. Returns whether to keep these weights."""
+        """Records a check. Returns whether to keep these weights, and the figures to report.
+
+        Args:
+          judged: float [A, 4], the rows of `Reinforce.validate` for the whole validation slice.
+        """
         numerator, denominator, baseline, count = judged.astype(float).T
         score = Ratio.of(numerator, denominator, np.arange(len(judged)))
         gain = score - self._best if self._best else Ratio(math.inf, score.influence)

@@ -1,4 +1,4 @@
-"""The devices and workers that train one model together. By default there is only this one."""
+"""The devices and workers that train one model together. The default is a single device."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +10,20 @@ import tensorflow as tf
 
 @dataclass(frozen=True)
 class Strategy:
+    """A TensorFlow distribution strategy, and this process's place among the workers."""
+
     distribution: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
     workers: int = 1
-    index: int = 0  # Of this worker.
+    index: int = 0  # This worker's number, from 0.
 
     @classmethod
     def of_workers(cls, addresses: Sequence[str], index: int) -> Self:
-        """Waits for the others. It must be the first thing that a process asks of TensorFlow."""
+        """Joins the other workers and waits for them. Call it before any other TensorFlow op.
+
+        Args:
+          addresses: every worker's HOST:PORT.
+          index: this worker's position in `addresses`.
+        """
         cluster = tf.train.ClusterSpec({"worker": list(addresses)})
         resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
             cluster,
@@ -36,14 +43,17 @@ class Strategy:
         return self.replicas // self.workers
 
     def run(self, step: Callable[[Any], Any], batches: Sequence[Any]) -> None:
-        """One batch on each of this worker's devices."""
+        """Runs `step` on each of this worker's devices, giving each one of `batches`."""
         own = self.distribution.experimental_distribute_values_from_function(
             lambda context: batches[context.replica_id_in_sync_group % len(batches)]
         )
         self.distribution.run(step, (own,))
 
     def mean(self, values: np.ndarray | float) -> np.ndarray:
-        """Over the workers, which must all ask. What they decide by, they must decide alike."""
+        """Averages `values` over the workers, all of which must call this.
+
+        Workers base their decisions on this mean so that they all decide alike.
+        """
         if self.workers == 1:
             return np.asarray(values)
         own = self.distribution.experimental_distribute_values_from_function(
