@@ -8,5 +8,6 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 import tensorflow as tf
 import tf_keras
 
-# TFRS needs Keras 2, and the variable above comes too late if TensorFlow was already imported.
+# TFRS needs Keras 2. TF_USE_LEGACY_KERAS has no effect if TensorFlow was imported before this
+# package, so Keras 2 is also assigned directly.
 tf.keras = tf_keras

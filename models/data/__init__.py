@@ -1,1 +1,1 @@
-"""Example files to training batches, with their negatives."""
+"""Turns example files into training batches, with their negatives."""

@@ -21,33 +21,35 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.events import context_field
 from intentrec.schemas.split import TICKS
 
-_TREND_CELLS = 16_384  # Snapshots × negatives.
+_TREND_CELLS = 16_384  # Limits snapshots × negatives, the trends looked up for a batch.
 _MOST_SNAPSHOTS = 40
-_UNSEEN_DEMAND = 0.1  # In events.
+_UNSEEN_DEMAND = 0.1  # The demand, in events, given to a listed item that has none.
 _DTYPES = {schema_pb2.BYTES: tf.string, schema_pb2.INT: tf.int64, schema_pb2.FLOAT: tf.float32}
 
 
 class Actions(NamedTuple):
-    """A is the number of distinct items that a batch's requests went on to choose."""
+    """The A distinct pairs of a request and an item that was chosen at it."""
 
     request: tf.Tensor  # int32 [A]
     item: tf.Tensor  # int32 [A]
-    weight: tf.Tensor  # float [A]: the return, weighed by how recent it is.
-    count: tf.Tensor  # float [A]: how often it was taken, weighed likewise.
-    propensity: tf.Tensor  # float [A], or 0.
+    weight: tf.Tensor  # float [A]: the return, weighted by how recent it is.
+    count: tf.Tensor  # float [A]: how often the action was taken, also weighted by recency.
+    propensity: tf.Tensor  # float [A]: the logging policy's probability β, or 0 if unknown.
     trend: tf.Tensor  # float [A, F]
     position: tf.Tensor  # int32 [A]: the item's newest place in the history, or -1.
-    covisits: tf.Tensor  # int32 [V, 2]: an action, and the place of a vote for its item.
+    covisits: tf.Tensor  # int32 [V, 2]: an action, and the place of a covisit of its item.
 
 
 class Batch(NamedTuple):
+    """The inputs, training targets and negatives of one training step."""
+
     inputs: Inputs
     actions: Actions
     negatives: Negatives
     y: tf.Tensor  # float [N, Y]
     y_known: tf.Tensor  # float [N]
     kinds: tf.Tensor  # float [N, KINDS], for the surprise analysis.
-    pairs: PairNegatives | None  # For the pairwise loss.
+    pairs: PairNegatives | None  # None unless the loss is pairwise.
 
     @property
     def moments(self) -> Moments:
@@ -55,7 +57,15 @@ class Batch(NamedTuple):
 
 
 class BatchMaker:
-    """By tick, `recency` says which items are in demand, and `weights` what an action counts."""
+    """Turns serialised examples into a `Batch`.
+
+    Args:
+      catalog: the vocabularies, counts and visits.
+      recency: float [TICKS], how much each tick's events count when negatives are sampled.
+      weights: float [TICKS], how much an action at each tick counts in the loss.
+      config: the settings.
+      category_index: where the pairwise loss draws its negatives. Other losses do not need it.
+    """
 
     def __init__(
         self,
@@ -74,7 +84,8 @@ class BatchMaker:
         self.reader, self.trends = Reader(catalog, config), Trends(catalog)
         self._weights = tf.constant(weights, tf.float32)
         demand = catalog.totals(catalog.count_events * recency[catalog.count_tick])
-        # Or nothing would teach the model how seldom an item with no events is chosen.
+        # Listed items with no events must be sampled sometimes, or the model would never learn how
+        # seldom they are chosen.
         demand[catalog.is_listed & (demand == 0)] = _UNSEEN_DEMAND
         self._sampler = NegativeSampler(demand, settings.corrects)
         self._context = list(catalog.contexts)
@@ -89,7 +100,14 @@ class BatchMaker:
         } | {features.USER_KEY: tf.io.FixedLenFeature([], tf.int64)}
 
     def __call__(self, records: tf.Tensor, boost: tf.Tensor, draws: tf.Tensor) -> Batch:
-        """`boost` [B] makes up for examples that were skipped. `draws` [2] lie in [0, 1)."""
+        """Makes one batch.
+
+        Args:
+          records: string [B], serialised examples.
+          boost: float [B], one over each example's chance of being read, which makes up for the
+            examples that were skipped.
+          draws: float64 [2], random numbers in [0, 1) that pick the negatives and the snapshots.
+        """
         example = tf.io.parse_example(records, self._specs)
         asked_at = example[features.MOMENT_TIMES]
         asked = asked_at > 0
@@ -155,7 +173,8 @@ class BatchMaker:
         pairs = tf.concat(
             [pack(actions.request, actions.item), tf.reshape(pack(request, item), [-1])], 0
         )
-        count = tf.size(actions.item)  # The actions are distinct, so they take the first numbers.
+        # The actions are distinct and come first, so `tf.unique` numbers them below `count`.
+        count = tf.size(actions.item)
         is_chosen = tf.reshape(tf.unique(pairs).idx[count:] < count, tf.shape(item))
         share = pair_shares(is_chosen | history.has_seen(request, item))
         return PairNegatives(item, share, self.trends.at(item, tf.gather(tick, request)))
@@ -164,7 +183,7 @@ class BatchMaker:
 def _actions(
     events: Events, asked_at: tf.Tensor, example: dict[str, tf.Tensor], boost: tf.Tensor
 ) -> tuple[tf.Tensor, ...]:
-    """Each distinct pair of a request and its item, with its total return, its count and its β."""
+    """Returns each distinct action's request, item, total return, count and mean propensity."""
     propensity, boost = example[features.PROPENSITIES], boost[:, None]
     asked, is_action = asked_at > 0, (propensity != features.NO_ACTION) & (events.time < NEVER)
     first_request = tf.cumsum(tf.reduce_sum(tf.cast(asked, tf.int32), 1), exclusive=True)
@@ -182,9 +201,10 @@ def _actions(
 def _choose_snapshots(
     tick: tf.Tensor, count: int, spacing: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """A few ticks at which to read the counts, and for each request the latest not after it.
+    """Picks up to `count` snapshots, which are the ticks at which a batch reads the counts.
 
-    Requests thus see counts of many ages, as they do between one round and the next.
+    Returns those ticks, and for each request the index of the latest one not after its own `tick`.
+    Requests thus see counts of many ages, as they do in serving between one round and the next.
     """
     size = tf.cast(tf.size(tick), tf.float64)
     places = (tf.range(count, dtype=tf.float64) + spacing - 1) * size / (count - 1)

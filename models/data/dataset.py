@@ -1,4 +1,4 @@
-"""Streams example files as batches of similar length, with the newer examples more often."""
+"""Streams example files as batches of similar length, reading newer examples more often."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -10,13 +10,18 @@ import tensorflow as tf
 from intentrec.schemas import features
 from intentrec.schemas.split import TICKS
 
-_WINDOW_EVENTS = 4_000_000  # Held in memory, to be shuffled and grouped by length.
+# About this many events are held in memory at once, to be shuffled and grouped by length.
+_WINDOW_EVENTS = 4_000_000
 _BLOCK = 2_048
-_FILES_PER_SHARD = 8  # With fewer, whole files would not share out evenly.
-_EVENTS_PER_REQUEST = 64  # Bounds a batch of long histories with few requests on them.
+# With fewer files per worker than this, whole files would not divide evenly, so the workers split
+# each file's records instead.
+_FILES_PER_SHARD = 8
+# An example counts as at least one request per this many events, which limits the size of a batch
+# of long histories with few requests.
+_EVENTS_PER_REQUEST = 64
 _SIZES = (features.LENGTH, features.MOMENTS, features.NEWEST)
 
-type RawBatch = tuple[np.ndarray, np.ndarray, np.ndarray]  # The arguments of a `BatchMaker`.
+type RawBatch = tuple[np.ndarray, np.ndarray, np.ndarray]  # The arguments of `BatchMaker.__call__`.
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,19 @@ class _Window:
     records: np.ndarray
     length: np.ndarray
     moments: np.ndarray
-    chance: np.ndarray  # Of being read in a pass.
+    chance: np.ndarray  # Each example's probability of being read in a pass.
 
 
 class ExampleDataset:
-    """The examples in `paths`. A pass reads each with the `recency` of its newest action.
+    """Reads examples in shuffled batches, sampling them by recency.
 
-    Of `shards` workers, this one reads only its `index`-th part.
+    Args:
+      paths: TFRecord files of examples.
+      ticks: int64 times in milliseconds that bound the ticks, as in `Catalog.ticks`.
+      recency: float [TICKS], an example's chance of being read in a pass, by the tick of its
+        newest action.
+      shards: the number of workers that share the examples.
+      index: which worker this is, from 0. It reads only its own part.
     """
 
     def __init__(
@@ -54,10 +65,16 @@ class ExampleDataset:
             self._only_window = window
 
     def one_pass(self, batch_size: int, random: np.random.Generator) -> Iterator[RawBatch]:
+        """Yields the batches of one pass over the examples.
+
+        Args:
+          batch_size: roughly how many requests a batch holds.
+          random: the source of the sampling and shuffling.
+        """
         paths = random.permutation(self._paths).tolist()
         for window in [self._only_window] if self._only_window else self._windows(paths):
             read = np.flatnonzero(random.random(len(window.chance)) < window.chance)
-            # Jittered, so that batches differ from pass to pass.
+            # The lengths are jittered before sorting, so that batches differ from pass to pass.
             read = read[np.argsort(window.length[read] * random.uniform(1, 1.2, len(read)))]
             cost = np.maximum(window.moments[read], window.length[read] / _EVENTS_PER_REQUEST)
             count = max(round(cost.sum() / batch_size), 1)
@@ -71,6 +88,7 @@ class ExampleDataset:
                 )
 
     def endless(self, batch_size: int, random: np.random.Generator) -> Iterator[RawBatch]:
+        """Repeats `one_pass` forever, with the same arguments."""
         return itertools.chain.from_iterable(
             self.one_pass(batch_size, random) for _ in itertools.count()
         )

@@ -8,7 +8,8 @@ from scipy import stats
 
 from intentrec.models.features.history import History
 
-_DRAWS = (256, 2048)  # A third of the items that are in effect in use, within these bounds.
+# The number of draws is a third of the effective number of items in use, kept within these bounds.
+_DRAWS = (256, 2048)
 
 
 class Negatives(NamedTuple):
@@ -16,38 +17,52 @@ class Negatives(NamedTuple):
 
     item: tf.Tensor  # int32 [M]
     trend: tf.Tensor  # float [snapshots, M, F]
-    snapshot: tf.Tensor  # int32 [N]: which of those each request reads.
+    snapshot: tf.Tensor  # int32 [N]: the snapshot of `trend` that each request reads.
     offset: tf.Tensor  # float [N, M]: −log Q, or −∞ where the item is counted elsewhere.
-    is_seen: tf.Tensor  # bool [N, M]
+    is_seen: tf.Tensor  # bool [N, M]: the request scores the item as a repeat.
 
 
 class NegativeSampler:
-    """Evenly spaced draws along the items' shares, so the popular ones are always in.
+    """Draws negatives at evenly spaced points along the items' cumulative shares.
 
-    That has far less variance than independent draws, and costs the same for any catalogue.
+    This systematic sampling always includes the most popular items. It has far less variance than
+    independent draws, and costs the same for any catalogue.
+
+    Args:
+      counts: float [item indices], each item's demand in events. Index 0 is UNKNOWN.
+      is_broad: whether to draw more items, and more evenly. A corrected policy needs that,
+        because it may come to favour items that are rare in the log.
     """
 
     def __init__(self, counts: np.ndarray, is_broad: bool = False) -> None:
-        """A policy that may come to favour the log's rare items needs a sample that `is_broad`."""
         if is_broad:
             counts = counts + 4 * counts.mean()
         share = counts[1:] ** 0.75 + 1e-9
         share /= share.sum()
-        # A wide catalogue has more near misses, which must be drawn to be told from the hits.
+        # A larger catalogue gets more draws. It has more items that resemble the chosen one, and
+        # the model learns to tell them apart only if they are drawn.
         effective_items = np.exp(stats.entropy(counts)) * (5 if is_broad else 1)
         self.draws = draws = int(np.clip(effective_items / 3, *_DRAWS))
         self._bounds = tf.constant(np.cumsum(share)[:-1])
         self._log_inclusion = tf.constant(np.log(np.minimum(draws * share, 1)), tf.float32)
 
     def draw(self, start: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Distinct items in order, and the log of their chances, for a `start` in [0, 1)."""
+        """Draws one sample.
+
+        Args:
+          start: a float64 scalar in [0, 1), the random offset of the evenly spaced points.
+
+        Returns:
+          int32 [M], distinct items in ascending order, and float [M], the log of each one's chance
+          of being in a sample.
+        """
         points = (tf.range(self.draws, dtype=tf.float64) + start) / self.draws
         places = tf.unique(tf.searchsorted(self._bounds, points, "right")).y
         return places + 1, tf.gather(self._log_inclusion, places)
 
 
 def seen_among(negatives: tf.Tensor, history: History) -> tf.Tensor:
-    """bool [N, M]: the item is in the request's history."""
+    """Returns bool [N, M]: which of the sorted `negatives` [M] each request scores as repeats."""
     key = history.events.key
     where, place = _hits(negatives, key)
     unseen = tf.fill([tf.shape(key)[0], tf.size(negatives)], tf.int32.max)
@@ -58,7 +73,17 @@ def seen_among(negatives: tf.Tensor, history: History) -> tf.Tensor:
 def mark_chosen(
     mask: tf.Tensor, negatives: tf.Tensor, request: tf.Tensor, item: tf.Tensor
 ) -> tf.Tensor:
-    """Sets `mask` [N, M] where the request chose the item, which is in the softmax exactly."""
+    """Marks the negatives that a request chose, since the softmax already counts those exactly.
+
+    Args:
+      mask: bool [N, M], the marks so far.
+      negatives: int32 [M], the sampled items in ascending order.
+      request: int32 [A], each action's request.
+      item: int32 [A], each action's item.
+
+    Returns:
+      `mask`, with those places also set to true.
+    """
     where, place = _hits(negatives, item)
     chosen = tf.stack([tf.gather(request, where[:, 0]), place], 1)
     return tf.tensor_scatter_nd_update(mask, chosen, tf.ones_like(place, tf.bool))

@@ -6,15 +6,20 @@ from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.split import TICKS
 
 _PERIODS = 32
-_HALF_LIFE_EVENTS = 600_000  # Or half the log, if that is more. Habits age even where items do not.
+# Weights halve after this many events, or after half the log if that is more. Old events count less
+# even if their items are still in demand, because habits change too.
+_HALF_LIFE_EVENTS = 600_000
 _LEAST_WEIGHT = 0.02
-_LEAST_EVENTS = 25_000  # A small log cannot spare its older events, nor measure their worth well.
+# No weight falls below this number divided by the log's events. A small log needs its older events,
+# and has too few to measure their worth well.
+_LEAST_EVENTS = 25_000
 
 
 def recency_weights(catalog: Catalog) -> np.ndarray:
-    """[TICKS], rising to 1. A period counts as far as its items are still in demand.
+    """Returns float [TICKS]: the weight of each tick's events in `catalog`, rising to 1.
 
-    Yesterday's news teaches little about today's, while last year's groceries teach a lot.
+    A past period counts to the extent that its items are still in demand. Yesterday's news teaches
+    little about today's, while last year's groceries teach a lot.
     """
     period = catalog.count_tick.astype(int) * _PERIODS // TICKS
     events = np.bincount(period, catalog.count_events, _PERIODS)
@@ -22,7 +27,8 @@ def recency_weights(catalog: Catalog) -> np.ndarray:
     if len(filled) < 3:
         return np.ones(TICKS)
     demand = catalog.totals(catalog.count_events * (period == filled[-1]))
-    # The chance that an event of each period and one of the last are on the same item.
+    # This is proportional to the chance that an event of each period and an event of the last
+    # period are on the same item.
     overlap = (
         np.bincount(period, catalog.count_events * demand[catalog.count_item])[filled]
         / events[filled]

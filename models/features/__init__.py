@@ -1,1 +1,1 @@
-"""Raw events to tensors, shared by training and serving. Nothing here has weights."""
+"""Turns raw events into tensors, for both training and serving. Nothing here has weights."""

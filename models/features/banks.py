@@ -16,16 +16,27 @@ from intentrec.schemas.catalog import UNKNOWN
 
 
 class Banks(NamedTuple):
-    """Which items each request holds. An item has one place in a row, and can be in both banks."""
+    """The items in each request's long-term and short-term banks.
+
+    An item is marked only at its newest event that the request has seen, and can be in both banks.
+    """
 
     item: tf.Tensor  # int32 [B, T]
     asked: tf.Tensor  # bool [B, Q]
-    in_long: tf.Tensor  # bool [B, Q, T]: visited before the newest session.
-    in_short: tf.Tensor  # bool [B, Q, T]: visited in it.
+    in_long: tf.Tensor  # bool [B, Q, T]: the item was visited before the newest session.
+    in_short: tf.Tensor  # bool [B, Q, T]: the item was visited in the newest session.
 
 
 def session_starts(history: History, gap_ms: int) -> tf.Tensor:
-    """int32 [B, Q]: the position at which the newest session that a request has seen begins."""
+    """Finds where the newest session that each request has seen begins.
+
+    Args:
+      history: the histories and their requests.
+      gap_ms: a pause longer than this many milliseconds starts a new session.
+
+    Returns:
+      int32 [B, Q]: the position of that session's first event.
+    """
     time = history.events.time
     session = tf.cumsum(tf.cast(time - earlier(time) > gap_ms, tf.int32), 1)
     newest = tf.gather(session, tf.maximum(history.seen_by_row - 1, 0), batch_dims=1)
@@ -33,7 +44,13 @@ def session_starts(history: History, gap_ms: int) -> tf.Tensor:
 
 
 def fill_banks(history: History, is_latest: tf.Tensor, gap_ms: int) -> Banks:
-    """`is_latest` is as in `Repeats`, so nothing at or after a request's time gets in."""
+    """Sorts the known items that each request has seen into its two banks.
+
+    Args:
+      history: the histories and their requests.
+      is_latest: bool [B, Q, T], from `Repeats`. It excludes events at or after a request's time.
+      gap_ms: a pause longer than this many milliseconds starts a new session.
+    """
     item, start = history.events.item, session_starts(history, gap_ms)[:, :, None]
     is_held = is_latest & (item != UNKNOWN)[:, None]
     first = Groups.of(item).first_place()[:, None]
@@ -43,17 +60,20 @@ def fill_banks(history: History, is_latest: tf.Tensor, gap_ms: int) -> Banks:
 
 
 class Entries(NamedTuple):
+    """The entries of a batch's banks, as flat lists of indices."""
+
     cell: tf.Tensor  # int32 [E]: its place in the flattened [B, Q, T].
     event: tf.Tensor  # int32 [E]: its place in the flattened [B, T].
     slot: tf.Tensor  # int32 [E]: its place in the flattened [N, P].
-    categories: tf.Tensor  # int32 [B, P]: what each slot stands for.
+    categories: tf.Tensor  # int32 [B, P]: the category of each of a history's slots.
     banks: Banks
 
     @classmethod
     def of(cls, banks: Banks, category_index: CategoryIndex) -> Self:
+        """Makes one entry per item in `banks` and category that it has in `category_index`."""
         rows, length = tf.shape(banks.item)[0], tf.shape(banks.item)[1]
         event, category = category_index.of_item.pairs(tf.reshape(banks.item, [-1]))
-        # Each history numbers its own categories, so slots cost nothing for the others.
+        # Each history numbers its own categories from 0, so it needs no slots for the rest.
         distinct, number = tf.unique(pack(event // length, category))
         row, category = unpack(distinct)
         local = tf.range(tf.size(row)) - tf.searchsorted(row, row)
@@ -83,15 +103,15 @@ class Entries(NamedTuple):
         return tf.shape(self.categories)[1]
 
     def at(self, values: tf.Tensor) -> tf.Tensor:
-        """[B, Q, T] to [E]."""
+        """Returns [E]: the value at each entry's cell of `values` [B, Q, T]."""
         return tf.gather(tf.reshape(values, [-1]), self.cell)
 
     def dot(self, query: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
-        """[E]: the product of each entry's request in `query` [N, D] and item in [B, T, D]."""
+        """Returns [E]: each entry's row of `query` [N, D] dotted with its `items` [B, T, D] row."""
         return self.at(tf.matmul(spread(query, self.banks.asked), items, transpose_b=True))
 
     def mix(self, weights: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
-        """[N, D]: the sum of each request's `items` [B, T, D], by their entries' `weights` [E]."""
+        """Returns [N, D]: each request's sum of `items` [B, T, D], weighted by `weights` [E]."""
         shape = tf.shape(self.banks.in_long)
         cells = tf.math.unsorted_segment_sum(weights, self.cell, tf.reduce_prod(shape))
         return collect(tf.reshape(cells, [shape[0], shape[1], shape[2]]) @ items, self.banks.asked)

@@ -1,7 +1,8 @@
 """x and y: what a user did just before a request, and what they do just after it.
 
-Beam calls this on a bucket of users and the serving graph on a request, so the two cannot differ.
-The columns are those of `schemas.features.x_names` and `y_names`, each as log(1 + value).
+Beam runs this code on a shard of users and the serving graph runs it on a request, so training and
+serving cannot disagree. The columns are those of `schemas.features.x_names` and `y_names`, each as
+log(1 + value).
 """
 
 import tensorflow as tf
@@ -27,9 +28,12 @@ class Activity:
     """Counts events in windows of time.
 
     Args:
-      user, time: int64 [E], sorted by user and then by time.
+      user: int64 [E], each event's user index. Events are sorted by user and then by time.
+      time: int64 [E], in milliseconds.
       item: int32 [E], equal for equal items, and -1 for an event with no item.
       kind: int32 [E], the event type's index from 1 to `types`, or 0 for any other type.
+      types: the number of known event types.
+      settings: gives the length of a window, and of the pause that ends a session.
     """
 
     def __init__(
@@ -48,8 +52,9 @@ class Activity:
         pause = self._clock - _shifted(self._clock, -TIME_SPAN)
         self._starts_session = (pause > self._gap) | (user != _shifted(user, -1))
 
-        # A repeat is a pair of events on one item. It lowers the count of distinct items in every
-        # window that holds both, which are those that hold the later but have not lost the earlier.
+        # Distinct items are counted with two running totals. A user's events on one item form a run
+        # while each is less than a window after the last. The runs that began before a window's
+        # end, less those that ended before its start, are the distinct items in it.
         pair = pack(user, item + 1)
         order = tf.argsort(tf.unique(pair).idx, stable=True)
         back = tf.math.invert_permutation(order)
@@ -65,14 +70,22 @@ class Activity:
         )
         self._at_stop = _totals(tf.stack([entering, is_new, pause > 0], 1))
         self._at_start = _totals(tf.stack([leaving, is_new, pause > 0], 1))
-        # Sorted by type first, each type's count is a search. A running total per type would take
-        # memory in proportion to events × types.
+        # With the events sorted by type and then by position, a binary search counts each type. A
+        # running total per type would take memory in proportion to events × types.
         size = tf.size(kind, tf.int64)
         self._by_kind = tf.sort(tf.cast(kind, tf.int64) * (size + 1) + tf.range(size))
         self._kind_offsets = tf.range(types + 1, dtype=tf.int64) * (size + 1)
 
     def past(self, user: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        """x, float [N, X]: counts in [time − window, time), then the state of the session."""
+        """Computes x: the counts in [time − window, time), followed by the state of the session.
+
+        Args:
+          user: int64 [N], each request's user index.
+          time: int64 [N], each request's time in milliseconds.
+
+        Returns:
+          float [N, X].
+        """
         now = user * TIME_SPAN + time
         stop = tf.searchsorted(self._clock, now)
         session = tf.gather(_totals(self._starts_session), stop)
@@ -91,7 +104,7 @@ class Activity:
         return tf.math.log1p(tf.concat([counts, tf.stack(measures, 1)], 1))
 
     def future(self, user: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-        """y, float [N, Y]: counts in [time, time + window)."""
+        """Returns y, float [N, Y]: the counts in [time, time + window). Arguments as in `past`."""
         now = user * TIME_SPAN + time
         return tf.math.log1p(self._counts(now, now + self.window))
 

@@ -1,4 +1,4 @@
-"""The categories by which the memory banks group items, and pairwise negatives are drawn."""
+"""The category index, which groups items for the memory banks and for pairwise negatives."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -11,13 +11,19 @@ from intentrec.models.ops.arrays import Lists
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import TopicsConfig
 
-MOST_PER_ITEM = 8  # Its smallest categories, which say the most. A bank's size grows with this.
+# An item keeps only this many categories, because a memory bank's size grows with the number. It
+# keeps its smallest ones, which are the most informative.
+MOST_PER_ITEM = 8
 
 
 class CategoryIndex:
-    """Each `item` is in the `category` beside it. Those that are in none share category 0.
+    """Maps each item to its categories. Items that have none share category 0.
 
-    Both count from 1, as in every vocabulary, and there are `size` items with UNKNOWN.
+    Args:
+      names: the categories' names. `names[i]` has the index i + 1, as in every vocabulary.
+      item: int [pairs], the item index of each (item, category) pair, from 1.
+      category: int [pairs], the category index of each pair, from 1.
+      size: the number of item indices, including UNKNOWN.
     """
 
     def __init__(
@@ -36,17 +42,18 @@ class CategoryIndex:
 
     @classmethod
     def of(cls, catalog: Catalog, settings: TopicsConfig) -> Self:
-        """The log's categories or, if it has none, its topics."""
+        """Indexes the categories of `catalog` or, if it has none, topics made with `settings`."""
         size = len(catalog.items) + 1
         if catalog.categories:
             item, category = catalog.category_matrix().nonzero()
             return cls(catalog.categories, item, category, size)
         item, topic = topics_of(catalog, settings)
-        # Named after their best sellers, since their numbers mean nothing in the next round.
+        # Each topic is named after its most popular item, because cluster numbers change from one
+        # round to the next.
         order = np.argsort(-catalog.totals(catalog.count_events)[item], kind="stable")
         leaders = item[order[np.unique(topic[order], return_index=True)[1]]]
         return cls([f"like {catalog.items[i - 1]}" for i in leaders], item, topic + 1, size)
 
     def merged(self) -> Self:
-        """Every item in one category."""
+        """Returns an index of the same items in which all of them share one category."""
         return type(self)([], np.zeros(0, int), np.zeros(0, int), self.matrix.shape[0])

@@ -1,8 +1,8 @@
-"""Item-to-item transitions: what other users visited just after and just before the same items.
+"""Co-visitation: what users visited just after and just before the request's last items.
 
-Each recent visit to one of the request's last items casts a vote for its neighbours. A vote is one
-more entry in the softmax, so an item's votes add to its probability. Counting learns a transition
-from a single sighting, which an embedding cannot.
+Each recent visit to one of those items proposes the items visited around it. Each such candidate,
+a *covisit*, is one more entry in the softmax, so an item's covisits add to its probability.
+Counting learns a transition from a single occurrence, which an embedding cannot.
 """
 
 from typing import NamedTuple
@@ -17,22 +17,30 @@ from intentrec.models.ops.indexing import collect, pack, pick, unpack
 from intentrec.schemas.catalog import LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.split import TICKS
 
-SOURCES = 5  # Items of the history that vote.
-VISITS = 16  # The newest visits to each.
+SOURCES = 5  # Covisits come from this many of the history's newest items, called sources.
+VISITS = 16  # This many of the newest visits to each source are read.
 OFFSETS = len(NEIGHBOUR_OFFSETS)
 COVISITS = SOURCES * VISITS * OFFSETS
 
 
 class Covisits(NamedTuple):
-    item: tf.Tensor  # int32 [N, VOTES], UNKNOWN where there is no vote.
-    link: tf.Tensor  # int32 [N, SOURCES, VISITS, offsets]: the kind of link, and its offset.
+    """Each request's co-visited candidates, and the features from which they are scored."""
+
+    item: tf.Tensor  # int32 [N, COVISITS], UNKNOWN where there is no covisit.
+    link: tf.Tensor  # int32 [N, SOURCES, VISITS, OFFSETS]: the kind of link, and its offset.
     age: tf.Tensor  # float [N, SOURCES, VISITS]: ticks since the visit, on a log scale.
-    source: tf.Tensor  # float [N, SOURCES, F]
-    agreement: tf.Tensor  # float [N, VOTES]: the log of how many votes name the same item.
+    source: tf.Tensor  # float [N, SOURCES, F]: features of each source item.
+    agreement: tf.Tensor  # float [N, COVISITS]: the log of how many covisits name the same item.
 
 
 class Covisitation:
-    """The catalogue's visits. With `newest_only`, just those that a request after its end reads."""
+    """Looks up covisits among the catalogue's visits.
+
+    Args:
+      catalog: holds the visits, and the items visited around each.
+      newest_only: whether to keep only each item's newest VISITS visits. That is enough for
+        serving, where every request comes after the catalogue's last visit.
+    """
 
     def __init__(self, catalog: Catalog, newest_only: bool = False) -> None:
         item = catalog.visit_item
@@ -41,7 +49,7 @@ class Covisitation:
             keep[:-VISITS] = item[VISITS:] != item[:-VISITS]
 
         def table(values: np.ndarray) -> tf.Tensor:
-            """Behind a first row that holds no visit."""
+            """Returns the kept rows after a row of zeros, which stands for no visit."""
             rows = np.insert(values[keep], 0, 0, axis=0)
             return stored(rows) if newest_only else tf.constant(rows)
 
@@ -52,7 +60,14 @@ class Covisitation:
     def covisits(
         self, history: History, repeats: Repeats, is_visit: tf.Tensor, tick: tf.Tensor
     ) -> Covisits:
-        """Votes from before each request's `tick` [N]. Events vote where `may_vote` [B, T]."""
+        """Returns each request's covisits, leaving out the items that it scores as repeats.
+
+        Args:
+          history: the histories and their requests.
+          repeats: the result of `describe_repeats` for `history`.
+          is_visit: bool [B, T], true for the events whose items may be sources.
+          tick: int32 [N]. A request reads only the visits from before its tick.
+        """
         places = tf.where(repeats.is_latest & is_visit[:, None], history.position + 1, 0)
         places = tf.pad(collect(places, history.asked), [[0, 0], [0, SOURCES]])
         places = tf.math.top_k(places, SOURCES).values

@@ -1,7 +1,8 @@
 """Histories and the requests on them, as tensors of indices.
 
 Shapes throughout the package: B histories of T events, N requests, at most Q of them on one
-history, and vectors of width D. Training asks at every moment of a stretch; serving asks once.
+history, and vectors of width D. Training makes a request at every moment of a sequence, while
+serving makes one request per history.
 """
 
 from typing import NamedTuple
@@ -12,28 +13,30 @@ from intentrec.models.ops.indexing import collect, earlier
 from intentrec.schemas.events import TIME_SPAN
 
 NO_ITEM = -1
-NEVER = TIME_SPAN - 1  # The time of padding, which no request has seen.
+NEVER = TIME_SPAN - 1  # Padding has this time, so that it comes after every request.
 
 
 class Events(NamedTuple):
-    """Each is [B, T], oldest first, with padding on the right."""
+    """The events of B histories. Each field is [B, T], oldest first, with padding on the right."""
 
     item: tf.Tensor  # The catalogue's index, which may be UNKNOWN.
     key: tf.Tensor  # Like `item`, but tells unknown items apart, and is NO_ITEM for none.
     kind: tf.Tensor  # The event type's index.
-    time: tf.Tensor
+    time: tf.Tensor  # int64, in milliseconds.
 
 
 def log_seconds(millis: tf.Tensor) -> tf.Tensor:
-    """Scaled so that a second is about 0.1, a day 2.3 and a year 3.5."""
+    """Puts milliseconds on a log scale where a second is about 0.1, a day 2.3 and a year 3.5."""
     return tf.math.log1p(tf.cast(tf.maximum(millis, 0), tf.float32) / 1000) / 5
 
 
 def log_count(count: tf.Tensor) -> tf.Tensor:
+    """Returns log(1 + count) / 2 as a float, treating a negative count as 0."""
     return tf.math.log1p(tf.cast(tf.maximum(count, 0), tf.float32)) / 2
 
 
 def phase(time: tf.Tensor, period: int) -> list[tf.Tensor]:
+    """Returns the sine and cosine of where `time` falls in `period`. Both are in milliseconds."""
     angle = tf.cast(time % period, tf.float32) * (6.283185307179586 / period)
     return [tf.sin(angle), tf.cos(angle)]
 
@@ -42,9 +45,9 @@ class History:
     """What each request has seen of its history: the events strictly before its time.
 
     Args:
-      events: at least one column.
-      asked_at: int64 [B, Q], each history's request times in order, then zeros.
-      scores_repeats: if not, the history's items are left to the catalogue like any others.
+      events: the histories, with T at least 1.
+      asked_at: int64 [B, Q], each history's request times in milliseconds, in order, then zeros.
+      scores_repeats: if false, the history's items are scored like any other catalogue items.
     """
 
     def __init__(self, events: Events, asked_at: tf.Tensor, scores_repeats: bool = True) -> None:
@@ -59,13 +62,14 @@ class History:
         self.events = events = Events(*(values[:, :width] for values in events))
         self.position = tf.range(width)
         is_new_moment = tf.cast(events.time != earlier(events.time), tf.int32)
-        self.moment = tf.cumsum(is_new_moment, 1)  # From 1.
+        self.moment = tf.cumsum(is_new_moment, 1)  # Moments are numbered from 1.
         self.moments_seen_by_row = tf.gather(
             tf.pad(self.moment, [[0, 0], [1, 0]]), self.seen_by_row, batch_dims=1
         )
         self.moments_seen = collect(self.moments_seen_by_row, self.asked)
 
-        self.by_key = tf.argsort(events.key, stable=True)  # Each item's events together, in order.
+        # This ordering puts each item's events together, oldest first.
+        self.by_key = tf.argsort(events.key, stable=True)
         self._width = tf.cast(width, tf.int64) + 1
         rows = tf.range(tf.shape(events.key)[0])[:, None]
         key = tf.gather(events.key, self.by_key, batch_dims=1)
@@ -73,10 +77,19 @@ class History:
         self._index = tf.concat([tf.constant([-1], tf.int64), tf.reshape(index, [-1])], 0)
 
     def last_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-        """The position of the newest event on `key` that `request` scores as a repeat, or -1."""
+        """Finds the newest event on an item among those that a request scores as repeats.
+
+        Args:
+          request: int32, indices among the N requests.
+          key: int32, item keys as in `Events.key`. It broadcasts with `request`.
+
+        Returns:
+          int32: the event's position in the history, or -1 if there is none.
+        """
         return self._last_among(self.scored, request, key)
 
     def has_seen(self, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
+        """Returns whether `request` has seen an event on `key`, even if repeats are not scored."""
         return self._last_among(self.seen, request, key) >= 0
 
     def _last_among(self, counts: tf.Tensor, request: tf.Tensor, key: tf.Tensor) -> tf.Tensor:

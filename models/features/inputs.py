@@ -1,4 +1,4 @@
-"""From raw ids and times to what the policy reads. Training and serving share all of it."""
+"""Turns raw ids and times into the policy's inputs. Training and serving share all of it."""
 
 from typing import NamedTuple
 
@@ -25,20 +25,23 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS, MINUTE_MS, is_impression
 from intentrec.schemas.features import SEQUENCE_MOMENTS
 
-ENCODED_MOMENTS = SEQUENCE_MOMENTS + 8  # So that even a stretch's first request has a run-up.
+# The extra moments give even the first request of a sequence some history to encode.
+ENCODED_MOMENTS = SEQUENCE_MOMENTS + 8
 
 
 class Steps(NamedTuple):
     """The newest S moments of each history, for the encoder. S is at most ENCODED_MOMENTS."""
 
     of_event: tf.Tensor  # int32 [B, T]: each event's place in the flattened [B, S], or -1.
-    scale: tf.Tensor  # float [B, S, 1]: turns the sum of a moment's vectors into their pool.
+    scale: tf.Tensor  # float [B, S, 1]: the factor that pools the sum of a moment's vectors.
     timing: tf.Tensor  # float [B, S, 2]: the pause before the moment, and its size.
     row: tf.Tensor  # int32 [N]: each request's history.
     seen: tf.Tensor  # int32 [N]: how many steps it has seen.
 
 
 class Inputs(NamedTuple):
+    """Everything that a model reads about a batch of requests."""
+
     item: tf.Tensor  # int32 [B, T]
     kind: tf.Tensor  # int32 [B, T]
     asked: tf.Tensor  # bool [B, Q]
@@ -50,17 +53,23 @@ class Inputs(NamedTuple):
     context: tf.Tensor  # int32 [N, context columns]
     x: tf.Tensor  # float [N, X]
     user: tf.Tensor  # int32 [N]
-    banks: Banks | None  # For a model with a memory.
+    banks: Banks | None  # None unless the model has memory banks.
 
 
 class Reader:
-    """Holds the catalogue's tables, and has no weights."""
+    """Builds a model's inputs from the catalogue's lookup tables. It has no weights.
+
+    Args:
+      catalog: supplies the vocabularies, the ticks and the visits.
+      config: the settings, which decide which inputs are needed.
+      serving: whether to keep only the visits that serving reads, in a form fit for export.
+    """
 
     def __init__(self, catalog: Catalog, config: Config, serving: bool = False) -> None:
         settings = config.model.settled(catalog.has_logging_policy)
         self._without, self._has_memory = settings.without, settings.has_memory
         self.session_gap_ms = round(config.behaviour.session_gap_minutes * MINUTE_MS)
-        # A table cannot be empty, and no key is negative.
+        # A lookup table cannot be empty, so without users it holds -1, which is never a real key.
         has_users = settings.traits.has_memory and len(catalog.user_keys)
         self._users = vocabulary(catalog.user_keys if has_users else np.array([-1]), tf.int64)
         self.items, self._types = vocabulary(catalog.items), vocabulary(catalog.event_types)
@@ -75,7 +84,13 @@ class Reader:
         self._covisitation = Covisitation(catalog, newest_only=serving)
 
     def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
-        """Each is [B, T], oldest first, padded on the right with the time 0."""
+        """Converts raw histories, oldest first and padded on the right, to indices.
+
+        Args:
+          item_ids: string [B, T], empty for an event with no item.
+          event_types: string [B, T].
+          timestamps: int64 [B, T], in milliseconds, and 0 for padding.
+        """
         is_event = timestamps > 0
         item = self.items.lookup(item_ids)
         is_new = (item == UNKNOWN) & (item_ids != "") & is_event
@@ -89,6 +104,7 @@ class Reader:
         )
 
     def history(self, events: Events, asked_at: tf.Tensor) -> History:
+        """Returns the `History` of `events` for requests at `asked_at`, int64 [B, Q] in ms."""
         return History(events, asked_at, scores_repeats="repeats" not in self._without)
 
     def inputs(
@@ -99,7 +115,15 @@ class Reader:
         context: dict[str, tf.Tensor],
         x: tf.Tensor,
     ) -> Inputs:
-        """`user_keys` is [B]. A request may use what was counted before its `tick`, int32 [N]."""
+        """Computes the model's inputs for every request.
+
+        Args:
+          history: the histories and their requests.
+          user_keys: int64 [B], the hash of each history's user.
+          tick: int32 [N]. A request may use only what was counted before its tick.
+          context: string [N] for each context column, by name.
+          x: float [N, X], the behaviour before each request, from `Activity.past`.
+        """
         events, time = history.events, history.time
         repeats = describe_repeats(history, tf.gather(self._type_reward, events.kind))
         is_visit = tf.gather(self._is_visit, events.kind) & ("neighbours" not in self._without)

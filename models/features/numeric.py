@@ -11,7 +11,7 @@ from intentrec.schemas.numeric import NUMERIC_FEATURES
 
 
 class Requests(NamedTuple):
-    """All that a feature may read. Training and serving fill it alike."""
+    """Everything that a feature may read. Training and serving fill it in the same way."""
 
     history: History
     counted_at: tf.Tensor  # int64 [N]: the time of the newest counts that a request may use.
@@ -34,7 +34,7 @@ FROM_HISTORY: dict[str, Callable[[Requests], tf.Tensor]] = {
 
 
 def _from_column(requests: Requests, name: str) -> tf.Tensor:
-    """On a signed log scale. It is 0 where the text is no number, or the log has no such column."""
+    """Reads a context column on a signed log scale, giving 0 if it is missing or not a number."""
     text = requests.context.get(name, tf.fill(tf.shape(requests.counted_at), ""))
     is_number = tf.strings.regex_full_match(text, r"-?\d{1,20}(\.\d{1,20})?([eE][+-]?0?\d)?")
     value = tf.strings.to_number(tf.where(is_number, text, "0"))

@@ -14,14 +14,21 @@ _HALF_LIVES = (16, 64)  # In moments.
 
 
 class Repeats(NamedTuple):
-    habit: tf.Tensor  # float [B, T, F]: the user's dealings with an event's item up to that event.
+    """The features from which the items of a history are scored as repeats."""
+
+    habit: tf.Tensor  # float [B, T, F]: the user's use of each event's item, up to that event.
     is_latest: tf.Tensor  # bool [B, Q, T]: the newest event on its item that the request has seen.
-    seconds_ago: tf.Tensor  # float [B, Q, T], on a log scale.
-    moments_ago: tf.Tensor  # Likewise.
+    seconds_ago: tf.Tensor  # float [B, Q, T]: the time from event to request, on a log scale.
+    moments_ago: tf.Tensor  # float [B, Q, T]: the same distance in moments, on a log scale.
 
 
 def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
-    """`type_reward` is float [B, T]: what each event's type earns on average."""
+    """Computes the repeat features of every event.
+
+    Args:
+      history: the histories and their requests.
+      type_reward: float [B, T], the mean reward of each event's type, relative to the largest.
+    """
     events, order = history.events, history.by_key
     back = tf.argsort(order)
 
@@ -50,7 +57,7 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
         tf.cast(grouped(events.item) == UNKNOWN, tf.float32),
     ]
     for half_life in _HALF_LIVES:
-        # Capped, so that a double keeps the small terms of the sum beside the large ones.
+        # Ages are capped, so that float64 does not lose the running sum's small terms to rounding.
         span = 32 * half_life
         newest = tf.reduce_max(history.moments_seen_by_row, 1, keepdims=True)
         age = tf.clip_by_value(newest - moment, 0, span)

@@ -10,11 +10,13 @@ from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.config import TopicsConfig
 
 _FACTORS = 32
-_FACTORED_ITEMS = 20_000  # The most visited. The others are placed by their links to these.
+# Only this many of the most visited items are factorised. The others get their embeddings from
+# their links to these.
+_FACTORED_ITEMS = 20_000
 
 
 def topics_of(catalog: Catalog, settings: TopicsConfig) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the items that have a neighbour, and the topic of each."""
+    """Clusters the co-visited items of `catalog`, and returns what `cluster_pairs` does."""
     following = catalog.neighbour_item[:, NEIGHBOUR_OFFSETS.index(1)]
     return cluster_pairs(catalog.visit_item, following, len(catalog.items) + 1, settings)
 
@@ -22,7 +24,17 @@ def topics_of(catalog: Catalog, settings: TopicsConfig) -> tuple[np.ndarray, np.
 def cluster_pairs(
     item: np.ndarray, following: np.ndarray, size: int, settings: TopicsConfig
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Likewise, from each visit's `item` and the one `following` it, which may be UNKNOWN."""
+    """Clusters items by which ones are visited one after another.
+
+    Args:
+      item: int [visits], the item index of each visit.
+      following: int [visits], the item that the same user visited next, or UNKNOWN.
+      size: the number of item indices, including UNKNOWN.
+      settings: gives the number of topics. By default it is √(items clustered) / 2.
+
+    Returns:
+      The indices of the items that have enough links to be clustered, and each one's topic, from 0.
+    """
     is_pair = (item != UNKNOWN) & (following != UNKNOWN)
     pairs = item[is_pair], following[is_pair]
     counts = sparse.csr_matrix((np.ones(is_pair.sum(), np.float32), pairs), (size, size))
@@ -36,10 +48,11 @@ def cluster_pairs(
 
 
 def _factorise(counts: sparse.csr_matrix) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd  # It takes half a second to import.
+    from sklearn.utils.extmath import randomized_svd  # Imported late: it takes half a second.
 
     degree = np.asarray(counts.sum(1)).ravel()
-    # Or the factors would describe only the best sellers, or else only tiny islands of items.
+    # Without scaling by degree, the factors would describe only the most popular items. Without the
+    # mean added to the degree, they would describe only tiny isolated groups of items.
     scale = sparse.diags((degree + degree.mean() + 1) ** -0.5)
     core = np.argsort(-degree, kind="stable")[:_FACTORED_ITEMS]
     links = (scale @ counts @ scale).tocsr()[:, core]

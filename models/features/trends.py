@@ -12,18 +12,22 @@ _PRIOR_COUNT = 0.2
 
 
 class Trends:
-    """Counts of events and of rewards, each at several rates of decay."""
+    """Each item's counts of events and of rewards, at several rates of decay.
+
+    Args:
+      catalog: supplies the counts by item and tick.
+    """
 
     def __init__(self, catalog: Catalog) -> None:
         item, tick = catalog.count_item, catalog.count_tick.astype(np.int32)
-        # Rewards are scaled to be as many as events, since their unit is the team's own.
+        # The unit of reward is arbitrary, so rewards are scaled to have the same total as events.
         rewards = catalog.count_rewards * (
             catalog.count_events.sum() / max(catalog.count_rewards.sum(), 1e-30)
         )
         counts = np.repeat(np.stack([catalog.count_events, rewards], 1), len(HALF_LIVES), 1)
         starts = np.searchsorted(item, np.arange(len(catalog.items) + 2))
         rows = starts[:-1][np.diff(starts) > 1] + 1
-        while len(rows):  # The second row of every item, then the third, and so on.
+        while len(rows):  # Each pass updates one row of every item, from its second row on.
             counts[rows] += counts[rows - 1] * np.exp(
                 (tick[rows - 1] - tick[rows])[:, None] * DECAY_RATES
             )
@@ -36,7 +40,16 @@ class Trends:
         )
 
     def at(self, items: tf.Tensor, ticks: tf.Tensor) -> tf.Tensor:
-        """Features float [..., F] for int32 `items` and `ticks`, which broadcast."""
+        """Describes each item's popularity before a tick.
+
+        Args:
+          items: int32 item indices.
+          ticks: int32 ticks, which broadcast with `items`.
+
+        Returns:
+          float [..., F]: the logs of the decayed counts, of the ticks since the item's last event
+          and of its age in ticks, and then a flag that is 1 if it has no earlier event.
+        """
         keys = tf.cast(items, tf.int64) * TICKS + tf.cast(ticks, tf.int64)
         stop = tf.reshape(tf.searchsorted(self._keys, tf.reshape(keys, [-1])), tf.shape(keys))
         exists = tf.cast(stop > tf.gather(self._starts, items), tf.float32)[..., None]

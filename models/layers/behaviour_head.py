@@ -1,4 +1,4 @@
-"""What a correction needs to know of the logging policy: its probabilities β, and its value."""
+"""Estimates the logging policy's probabilities β and its value, for the off-policy correction."""
 
 from typing import NamedTuple
 
@@ -15,13 +15,16 @@ _WIDTH, _HIDDEN = 16, 64
 
 
 class Query(NamedTuple):
-    """An item's catalogue logit is user · its vector + trend · its trend vector."""
+    """The request's side of a catalogue logit.
+
+    An item's logit is `user` · the item's vector + `trend` · the item's trend vector.
+    """
 
     user: tf.Tensor  # [N, D]
     trend: tf.Tensor  # [N, TREND_WIDTH]
-    seen: (
-        tf.Tensor | None
-    )  # [N], added for an item of the history. With None, it has no such logit.
+    # [N], added to the catalogue logit of an item in the history. If None, such an item has no
+    # catalogue logit.
+    seen: tf.Tensor | None
 
     @property
     def vector(self) -> tf.Tensor:
@@ -29,7 +32,13 @@ class Query(NamedTuple):
 
 
 class BehaviourHead(keras.layers.Layer):
-    """A second softmax on the policy's state, which its gradient never reaches."""
+    """A second softmax that reads the policy's state, but sends no gradient back to it.
+
+    Args:
+      catalog: the items and event types.
+      use_categories: whether an item's vector includes its categories' embeddings.
+      name: the layer's name.
+    """
 
     def __init__(self, catalog: Catalog, use_categories: bool, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -43,7 +52,16 @@ class BehaviourHead(keras.layers.Layer):
         )
 
     def call(self, state: tf.Tensor, x: tf.Tensor) -> tuple[Query, tf.Tensor]:
-        """β's query, and [N] the log of each state's mean return, over the whole log's."""
+        """Estimates what the logging policy does in each state.
+
+        Args:
+          state: float [N, H], the policy's state.
+          x: float [N, X], the behaviour before each request.
+
+        Returns:
+          The query that gives β's logits, and float [N], the log of the ratio of each state's mean
+          return to the whole log's.
+        """
         hidden = tf.nn.relu(self._hidden(tf.stop_gradient(state)) + x @ self._x.rows)
         trend, seen, value = tf.split(self._others(hidden), [TREND_WIDTH, 1, 1], 1)
         query = Query(self._user(hidden), trend + tf.one_hot(0, TREND_WIDTH), seen[:, 0])

@@ -9,10 +9,14 @@ from intentrec.schemas.catalog import LINK_KINDS, UNKNOWN
 
 
 class CovisitLogits(keras.layers.Layer):
-    """How far to trust each vote, given the state, its source item, its age and its link."""
+    """Scores each covisit from the state, its source item, its age and its kind of link.
+
+    Args:
+      start: the approximate value of a logit before training.
+      name: the layer's name.
+    """
 
     def __init__(self, start: float, name: str | None = None) -> None:
-        """An untrained logit is about `start`."""
         super().__init__(name=name)
         self._start = start
         self._state = keras.layers.Dense(32, use_bias=False, name="state")
@@ -22,7 +26,15 @@ class CovisitLogits(keras.layers.Layer):
         self._links = self.add_weight("links", (LINK_KINDS * OFFSETS,), initializer="zeros")
 
     def call(self, covisits: Covisits, summary: tf.Tensor) -> tf.Tensor:
-        """`summary` is [N, H]. Returns [N, VOTES]."""
+        """Computes the covisits' logits.
+
+        Args:
+          covisits: each request's co-visited candidates.
+          summary: float [N, H], a summary of each request's state.
+
+        Returns:
+          float [N, COVISITS], with −∞ where there is no covisit.
+        """
         hidden = tf.nn.relu(self._source(covisits.source) + self._state(summary)[:, None])
         by_offset, slope = tf.split(self._output(hidden), [OFFSETS, 1], 2)
         by_age = slope * (covisits.age - covisits.age[..., :1])

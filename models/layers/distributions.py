@@ -1,4 +1,7 @@
-"""The distributions over z and y. Each has N rows, and is sampled from N(0, I) noise."""
+"""The distributions over z and y, with one row for each of N requests.
+
+Every `sample` method takes standard normal `noise` of the same shape as the parameters.
+"""
 
 import math
 from typing import NamedTuple, Self
@@ -10,18 +13,19 @@ _TEMPERATURE = 0.5
 
 
 def soft_clip(value: tf.Tensor, low: float, high: float) -> tf.Tensor:
-    """Equation 2."""
+    """Equation 2 of Chang et al.: smoothly limits `value` to the range from `low` to `high`."""
     return value - tf.nn.softplus(value - high) + tf.nn.softplus(low - value)
 
 
 class Gaussian(NamedTuple):
-    """With a diagonal covariance. Each is [N, width]."""
+    """A Gaussian with a diagonal covariance. Both fields are float [N, width]."""
 
     mean: tf.Tensor
     log_variance: tf.Tensor
 
     @classmethod
     def from_outputs(cls, outputs: tf.Tensor) -> Self:
+        """Splits `outputs` [N, 2 × width] into means and soft-clipped log-variances."""
         mean, log_variance = tf.split(outputs, 2, -1)
         return cls(mean, soft_clip(log_variance, *LOG_VARIANCE_RANGE))
 
@@ -29,10 +33,11 @@ class Gaussian(NamedTuple):
         return self.mean + tf.exp(self.log_variance / 2) * noise
 
     def relaxed_sample(self, noise: tf.Tensor) -> tf.Tensor:
-        """A plain one already has a gradient."""
+        """Returns an ordinary sample, which for a Gaussian is already differentiable."""
         return self.sample(noise)
 
     def log_density(self, value: tf.Tensor) -> tf.Tensor:
+        """Returns [N]: the log density at `value` [N, width]."""
         squared = tf.square(value - self.mean) * tf.exp(-self.log_variance)
         return -0.5 * tf.reduce_sum(math.log(2 * math.pi) + self.log_variance + squared, -1)
 
@@ -47,20 +52,21 @@ class Gaussian(NamedTuple):
 
 
 class Categorical(NamedTuple):
-    """Over [N, intents]."""
+    """A distribution over discrete intents. `log_probabilities` is float [N, intents]."""
 
     log_probabilities: tf.Tensor
 
     @classmethod
     def from_outputs(cls, outputs: tf.Tensor) -> Self:
+        """Treats `outputs` [N, intents] as logits."""
         return cls(tf.nn.log_softmax(outputs))
 
     def sample(self, noise: tf.Tensor) -> tf.Tensor:
-        """One-hot."""
+        """Returns a one-hot sample, [N, intents]."""
         return tf.one_hot(tf.argmax(self._perturbed(noise), -1), self.log_probabilities.shape[-1])
 
     def relaxed_sample(self, noise: tf.Tensor) -> tf.Tensor:
-        """Gumbel-softmax."""
+        """Returns a Gumbel-softmax sample, [N, intents], which is differentiable."""
         return tf.nn.softmax(self._perturbed(noise) / _TEMPERATURE)
 
     def _perturbed(self, noise: tf.Tensor) -> tf.Tensor:
@@ -68,11 +74,12 @@ class Categorical(NamedTuple):
         return self.log_probabilities - tf.math.log(-tf.math.log(uniform))
 
     def imbalance(self) -> tf.Tensor:
-        """KL(uniform ‖ the rows' mean), which grows without end as an intent falls out of use."""
+        """Returns KL(uniform ‖ the rows' mean), which grows without bound as an intent dies out."""
         shares = tf.nn.log_softmax(tf.reduce_logsumexp(self.log_probabilities, 0))
         return -tf.reduce_mean(shares) - math.log(shares.shape[0])
 
     def kl_divergence(self, other: "Categorical") -> tf.Tensor:
+        """KL(self ‖ other), [N]."""
         log_ratio = self.log_probabilities - other.log_probabilities
         return tf.reduce_sum(tf.exp(self.log_probabilities) * log_ratio, -1)
 

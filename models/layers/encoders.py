@@ -14,12 +14,17 @@ _HEADS = 2
 
 
 def gru(width: int) -> keras.layers.Layer:
-    """With Keras's defaults, which are what cuDNN needs."""
+    """Returns a GRU of `width` units. It keeps Keras's defaults, which cuDNN requires."""
     return keras.layers.GRU(width, return_sequences=True)
 
 
 class CausalAttention(keras.layers.Layer):
-    """One transformer block. Positions are relative, since a stretch may begin anywhere."""
+    """One transformer block. Positions are relative, since a sequence may begin anywhere.
+
+    Args:
+      width: D, which must be divisible by the number of heads.
+      name: the layer's name.
+    """
 
     def __init__(self, width: int, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -52,7 +57,7 @@ class SequenceEncoder(keras.layers.Layer):
 
     Args:
       kind: a name in `schemas.registry.ENCODERS`, or an import path.
-      width: D.
+      width: D, the width of the input and output vectors.
     """
 
     def __init__(self, kind: str, width: int) -> None:

@@ -15,29 +15,39 @@ from intentrec.schemas.signatures import INTENT_WIDTH
 
 _HIDDEN = 32
 _EPSILON = 0.05  # Weights start in U(−ε, ε), so that p and q start near N(0, I).
-_DISCRETE_EPSILON = 0.5  # Intents that start alike would stay alike.
-_BALANCE = 0.5  # Or the first discrete intent that fits would take every request.
+# A wider start for the decoder, because discrete intents that start alike would stay alike.
+_DISCRETE_EPSILON = 0.5
+# The weight of the imbalance penalty. Without it, the first discrete intent that fits would take
+# every request.
+_BALANCE = 0.5
 _HEAD_START_STEPS, _HEAD_START_BATCH = 400, 256
 
 
 class Moments(NamedTuple):
-    """All that the module reads of a batch, by request."""
+    """The part of a batch that the intent module reads, with one row per request."""
 
-    x: tf.Tensor
-    clock: tf.Tensor
-    context: tf.Tensor
-    y: tf.Tensor
-    y_known: tf.Tensor
+    x: tf.Tensor  # float [N, X]: the behaviour before the request.
+    clock: tf.Tensor  # float [N, 4]: the hour and the weekday.
+    context: tf.Tensor  # int32 [N, context columns]
+    y: tf.Tensor  # float [N, Y]: the behaviour from the request on.
+    y_known: tf.Tensor  # float [N]: 0 where y's window passes the cutoff or the log's end, else 1.
 
 
 class IntentLosses(NamedTuple):
-    elbo: tf.Tensor
+    elbo: tf.Tensor  # A scalar: the mean over the requests whose y is known.
     kl: tf.Tensor  # [N]
     total: tf.Tensor  # −ELBO, and for discrete intents their imbalance.
 
 
 def elbo(y: tf.Tensor, likelihood: Gaussian, posterior: Any, prior: Latent) -> tf.Tensor:
-    """Equation 1, [N]. `likelihood` is p(y|z) at one sample z of the posterior."""
+    """Equation 1: the evidence lower bound of each request, float [N].
+
+    Args:
+      y: float [N, Y], the behaviour that followed.
+      likelihood: p(y|z) at one sample z of the posterior.
+      posterior: q(z|x, y), a `Latent` of the same kind as `prior`.
+      prior: p(z|x).
+    """
     return likelihood.log_density(y) - posterior.kl_divergence(prior)
 
 
@@ -76,7 +86,13 @@ class _Recogniser(keras.layers.Layer):
 
 
 class LatentIntent(keras.layers.Layer):
-    """`prior` is p(z|x), `encoder` is q(z|x, y) and `decoder` is p(y|z)."""
+    """The three networks: `prior` is p(z|x), `encoder` is q(z|x, y) and `decoder` is p(y|z).
+
+    Args:
+      catalog: supplies the event types and the context columns.
+      settings: says whether z is Gaussian or discrete, and how many discrete intents there are.
+      name: the layer's name.
+    """
 
     def __init__(self, catalog: Catalog, settings: ModelConfig, name: str | None = None) -> None:
         super().__init__(name=name)
@@ -91,14 +107,16 @@ class LatentIntent(keras.layers.Layer):
         self._biases = Table(outputs, 1, 0, name="biases")
 
     def posterior(self, moments: Moments) -> Any:
-        """A `Latent` of the prior's kind."""
+        """Returns q(z|x, y) for `moments`, as a `Latent` of the same kind as the prior."""
         return self.encoder(tf.concat([moments.x, moments.y], 1), moments.clock, moments.context)
 
     def decoder(self, z: tf.Tensor) -> Gaussian:
+        """Returns p(y|z), over [N, Y], for `z` [N, width of z]."""
         outputs = tf.matmul(self._hidden(z), self._outputs.rows, transpose_b=True)
         return Gaussian.from_outputs(outputs + self._biases.rows[:, 0])
 
     def losses_of(self, moments: Moments, prior: Latent) -> IntentLosses:
+        """Returns the losses on `moments`, given `prior`, which is p(z|x) for the same requests."""
         posterior = self.posterior(moments)
         z = posterior.relaxed_sample(tf.random.normal(tf.shape(posterior[0])))
         share = moments.y_known / tf.maximum(tf.reduce_sum(moments.y_known), 1)
@@ -107,7 +125,12 @@ class LatentIntent(keras.layers.Layer):
         return IntentLosses(bound, posterior.kl_divergence(prior), _BALANCE * imbalance - bound)
 
     def head_start(self, batches: Sequence[Moments], learning_rate: float) -> None:
-        """Trains the module alone, where the policy may stop long before z has settled."""
+        """Trains the module alone first, for when the policy may stop long before z has settled.
+
+        Args:
+          batches: the requests from which each step's batch is sampled.
+          learning_rate: Adam's learning rate.
+        """
         columns = [tf.concat(column, 0) for column in zip(*batches, strict=True)]
         optimizer = keras.optimizers.legacy.Adam(learning_rate, beta_2=0.99)
 
@@ -119,7 +142,7 @@ class LatentIntent(keras.layers.Layer):
             gradients = map(tf.convert_to_tensor, tape.gradient(loss, self.trainable_weights))
             optimizer.apply_gradients(zip(gradients, self.trainable_weights, strict=True))
 
-        step()  # Creates any weights, and the optimiser's.
+        step()  # An eager first step creates the layers' and the optimiser's variables.
         traced = tf.function(step, autograph=False)
         for _ in range(_HEAD_START_STEPS):
             traced()

@@ -8,7 +8,14 @@ from intentrec.schemas.catalog import Catalog
 
 
 class ItemVectors(keras.layers.Layer):
-    """The embedding of an item's id plus those of its categories, and a map of its own vector."""
+    """Sums an item's id embedding, its categories' embeddings and a map of any supplied vector.
+
+    Args:
+      catalog: the items, their categories, and any vectors from the items table.
+      width: D, the width of the result.
+      use_categories: whether to add the categories' embeddings.
+      name: the layer's name.
+    """
 
     def __init__(
         self, catalog: Catalog, width: int, use_categories: bool, name: str | None = None
@@ -30,7 +37,7 @@ class ItemVectors(keras.layers.Layer):
             self._indices = tf.constant(catalog.category_indices)
 
     def call(self, items: tf.Tensor) -> tf.Tensor:
-        """int32 [U] to float [U, D]."""
+        """Returns the vectors, float [U, D], of the item indices `items`, int32 [U]."""
         vectors = self.ids(items)
         if self._map is not None:
             vectors += tf.gather(self._given, items) @ self._map.rows
@@ -43,7 +50,7 @@ class ItemVectors(keras.layers.Layer):
         )
 
     def look_up(self, *groups: tf.Tensor) -> list[tf.Tensor]:
-        """The vectors for each tensor of indices. An item that occurs often is worked out once."""
+        """Returns vectors [..., D] for each tensor of item indices, computing each item's once."""
         distinct, position = tf.unique(tf.concat([tf.reshape(group, [-1]) for group in groups], 0))
         vectors = self(distinct)
         positions = tf.split(

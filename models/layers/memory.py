@@ -1,7 +1,8 @@
 """How KA-MemNN reads its banks: equations 4 to 15 of Zhu et al. (2020).
 
-Category embeddings and pooled arrays are sums of item vectors. So the work is done on the weights
-of those sums, one number for each entry, and vectors are touched only by matrix products.
+Category embeddings and pooled arrays are weighted sums of item vectors. The code therefore works on
+the weights, one number for each entry, and touches the vectors only in matrix products. Entries,
+slots, E and P are defined in `models.features.banks`.
 """
 
 from typing import NamedTuple
@@ -20,15 +21,23 @@ from intentrec.schemas.config import ModelConfig
 
 class Attention(NamedTuple):
     entries: Entries
-    weight: tf.Tensor  # [E]: α.
+    weight: tf.Tensor  # [E]: α, each entry's weight within its slot.
 
 
 class Reading(NamedTuple):
-    hops: list[tf.Tensor]  # Each [N, D]: u^l and u^s, or the only hop of L, S and LS.
-    attention: Attention | None  # GC and NC have none.
+    hops: list[tf.Tensor]  # Each is [N, D]: u^l and u^s, or one hop in ablations L, S and LS.
+    attention: Attention | None  # None in the ablations GC and NC.
 
 
 class Memory(keras.layers.Layer):
+    """Reads the long-term bank and then the short-term bank, refining the user's vector.
+
+    Args:
+      category_index: groups the items of a bank by category.
+      settings: gives the width, the pooling and the ablation.
+      name: the layer's name.
+    """
+
     def __init__(
         self, category_index: CategoryIndex, settings: ModelConfig, name: str | None = None
     ) -> None:
@@ -39,16 +48,21 @@ class Memory(keras.layers.Layer):
         if self._ablation == "gc":
             self.general = Table.embedding(category_index.names, width, sparse=True, name="general")
         elif self._ablation != "nc":
-            self.hidden = Dense(
-                width, "relu", name="hidden"
-            )  # Equation 4. The paper's second ReLU adds nothing.
+            # This is equation 4, without the paper's second ReLU, which would change nothing.
+            self.hidden = Dense(width, "relu", name="hidden")
         hops = 1 if self._ablation in ("l", "s", "ls") else 2
         self.time_units = [
             keras.layers.Dense(width, "relu", name=f"time_units_{hop}") for hop in range(hops)
         ]
 
     def call(self, banks: Banks, user: tf.Tensor, items: tf.Tensor) -> Reading:
-        """Equation 15, for `user` [N, D] and the vectors [B, T, D] of `banks.item`."""
+        """Equation 15: reads the banks, one hop each.
+
+        Args:
+          banks: the items that each request holds.
+          user: float [N, D], the query of the first hop.
+          items: float [B, T, D], the vectors of `banks.item`.
+        """
         entries = Entries.of(banks, self.category_index)
         attention = self.ann(entries, user, items)
         long, short = entries.at(banks.in_long), entries.at(banks.in_short)
@@ -60,7 +74,16 @@ class Memory(keras.layers.Layer):
         return Reading(hops, attention)
 
     def ann(self, entries: Entries, user: tf.Tensor, items: tf.Tensor) -> Attention | None:
-        """Equation 5: the weight of each item among those that the user has of its category."""
+        """Equation 5: weights each item among the user's items of the same category.
+
+        Args:
+          entries: the entries of both banks.
+          user: float [N, D], the user's vector.
+          items: float [B, T, D], the vectors of the history's items.
+
+        Returns:
+          The weights α, or None in the ablations GC and NC.
+        """
         if self.hidden is None:
             return None
         logits = entries.dot(user, self.hidden(items))
@@ -74,14 +97,25 @@ class Memory(keras.layers.Layer):
         attention: Attention | None,
         items: tf.Tensor,
     ) -> tf.Tensor:
-        """Equations 9 and 14, on the entries that are in a bank. An empty one gives `query`."""
+        """Equations 9 and 14: reads one bank.
+
+        Args:
+          query: float [N, D].
+          entries: the entries of both banks.
+          is_in: bool [E], true for the entries in the bank to read.
+          attention: the result of `ann`.
+          items: float [B, T, D], the vectors of the history's items.
+
+        Returns:
+          float [N, D]. A request whose bank is empty gets its `query` back.
+        """
         slot, affinity = tf.where(is_in, entries.slot, -1), entries.dot(query, items)
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(slot), slot, entries.slots)
         is_filled = tf.reshape(sizes > 0, [-1, entries.width])
         beta = key_addressing(self._key_logits(query, entries, affinity, attention), is_filled)
         if self._pooling == "max":
             hybrid = _max_pooling(beta, is_filled, slot, entries, items)
-        else:  # Equation 11, of which 10 is the case of equal affinities.
+        else:  # Equation 11. Average pooling, equation 10, is the case of equal affinities.
             logits = affinity if self._pooling == "weighted" else tf.zeros_like(affinity)
             gamma = segment_softmax(logits, slot, entries.slots)
             hybrid = entries.mix(tf.gather(tf.reshape(beta, [-1]), entries.slot) * gamma, items)
@@ -103,14 +137,14 @@ class Memory(keras.layers.Layer):
 
 
 def key_addressing(logits: tf.Tensor, is_filled: tf.Tensor) -> tf.Tensor:
-    """Equation 13: β [N, P], over the categories that the bank has."""
+    """Equation 13: β [N, P], a softmax of `logits` over the slots that `is_filled` marks."""
     return tf.nn.softmax(tf.where(is_filled, logits, tf.float32.min))
 
 
 def _max_pooling(
     beta: tf.Tensor, is_filled: tf.Tensor, slot: tf.Tensor, entries: Entries, items: tf.Tensor
 ) -> tf.Tensor:
-    """Equations 12 and 14. A maximum is no weighted sum, so this one does gather the vectors."""
+    """Equations 12 and 14. A maximum is not a weighted sum, so this has to gather the vectors."""
     is_in, filled = slot >= 0, tf.cast(tf.where(tf.reshape(is_filled, [-1]))[:, 0], tf.int32)
     flat = tf.reshape(items, [-1, items.shape[2]])
     vectors = tf.gather(flat, tf.boolean_mask(entries.event, is_in))

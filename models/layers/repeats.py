@@ -16,10 +16,14 @@ _CURVES = 4
 
 
 class RepeatLogits(keras.layers.Layer):
-    """A product of the state and the habit, plus learned curves over how long ago it was."""
+    """Scores a repeat as a product of the state and the habit, plus learned curves of recency.
+
+    Args:
+      start: the approximate value of a logit before training.
+      name: the layer's name.
+    """
 
     def __init__(self, start: float, name: str | None = None) -> None:
-        """An untrained logit is about `start`."""
         super().__init__(name=name)
         self._start = start
         self._habit = Dense(32, name="habit")
@@ -42,7 +46,19 @@ class RepeatLogits(keras.layers.Layer):
         items: tf.Tensor,
         kinds: tf.Tensor,
     ) -> tf.Tensor:
-        """`summary` is [N, H], `user` [N, D], `items` and `kinds` [B, T, D]. Returns [N, T]."""
+        """Computes the logits of the history's items.
+
+        Args:
+          repeats: how often and how lately the user dealt with each item.
+          asked: bool [B, Q], true where there is a request.
+          summary: float [N, H], a summary of each request's state.
+          user: float [N, D], the user's vector.
+          items: float [B, T, D], the vector of each event's item.
+          kinds: float [B, T, D], the embedding of each event's type.
+
+        Returns:
+          float [N, T]: a logit at the newest seen event on each item, and −∞ elsewhere.
+        """
         hidden = tf.nn.relu(self._habit(repeats.habit) + self._event(items + kinds))
         key, key_base, key_slopes = tf.split(self._key(hidden), [_KEY_WIDTH, 1, _CURVES], 2)
         query, base, taste, slopes = tf.split(self._query(summary), [_KEY_WIDTH, 1, 1, _CURVES], 1)

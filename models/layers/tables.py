@@ -1,4 +1,4 @@
-"""Weights whose rows have names, so that they can follow those names into a later vocabulary."""
+"""Weights with named rows, so that a later round can match them to its own vocabulary by name."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -10,7 +10,15 @@ from intentrec.schemas.catalog import Catalog
 
 
 class Table(keras.layers.Layer):
-    """A matrix with one row per name. A step updates only the rows it read, if `sparse`."""
+    """A trainable matrix with one row per name. Calling it gathers rows by index.
+
+    Args:
+      names: the name of each row.
+      width: the number of columns.
+      limit: the weights start in U(−limit, limit).
+      sparse: whether a training step updates only the rows that it read.
+      name: the layer's name.
+    """
 
     def __init__(
         self,
@@ -22,7 +30,9 @@ class Table(keras.layers.Layer):
     ) -> None:
         super().__init__(name=name)
         self.sparse = sparse
-        self._names = lambda: names  # Keras would walk a list of a million names on every step.
+        # The names are hidden in a function, because Keras would otherwise walk the whole list,
+        # perhaps a million names, on every step.
+        self._names = lambda: names
         initializer = keras.initializers.RandomUniform(-limit, limit)
         self.rows = self.add_weight("rows", (len(names), width), initializer=initializer)
 
@@ -30,7 +40,7 @@ class Table(keras.layers.Layer):
     def embedding(
         cls, vocabulary: Sequence[str], width: int, sparse: bool = False, name: str | None = None
     ) -> Self:
-        """Has a first row for the unknown."""
+        """Returns a table with row 0 for UNKNOWN, then a row for each word of `vocabulary`."""
         return cls(["unknown", *(f"={word}" for word in vocabulary)], width, 0.03, sparse, name)
 
     @property

@@ -10,10 +10,15 @@ TREND_WIDTH = 4
 
 
 class TrendVectors(keras.layers.Layer):
-    """Extra dimensions of an item's vector.
+    """Computes extra dimensions of an item's vector from its trend features.
 
-    The first begins as the logs of its counts of `events` and `rewards`, times those factors.
-    They are the counts at every rate of decay, or only the slow ones if it `is_steady`.
+    Before training, the first dimension is roughly a weighted sum of the item's log counts.
+
+    Args:
+      events: the initial weight of the mean log count of events.
+      rewards: the initial weight of the mean log count of rewards.
+      is_steady: whether those means cover only the slowest rates of decay, instead of all.
+      name: the layer's name.
     """
 
     def __init__(
@@ -32,5 +37,5 @@ class TrendVectors(keras.layers.Layer):
         )
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        """[C, F] to [C, TREND_WIDTH]."""
+        """Maps `features` [C, F], from `Trends.at`, to [C, TREND_WIDTH]."""
         return self._output(self._hidden(features)) + features @ self._direct

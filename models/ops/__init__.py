@@ -1,1 +1,1 @@
-"""Tensor helpers that know nothing of recommending."""
+"""General tensor helpers that are not specific to recommendation."""

@@ -10,23 +10,28 @@ from intentrec.schemas.catalog import UNKNOWN
 
 
 def stored(values: np.ndarray | tf.Tensor | Sequence[str]) -> tf.Variable:
-    """A large array of an export. As a constant it would go into the graph, which holds 2 GB.
+    """Wraps a large array in a variable, to keep it out of the exported graph.
 
-    Read it with `tf.convert_to_tensor` before gathering. A variable that has been gathered from
-    directly is copied whole at every later read.
+    A constant would be stored in the graph, which is limited to 2 GB. Read the variable with
+    `tf.convert_to_tensor` before gathering from it: once a variable has been gathered from
+    directly, TensorFlow copies all of it at every later read.
     """
     return tf.Variable(values, trainable=False)
 
 
 class Lists:
-    """A list of indices for each row of a sparse matrix."""
+    """Looks up the column indices of a sparse matrix's rows, as tensors.
+
+    Args:
+      matrix: the matrix. Only the positions of its entries are kept, not their values.
+    """
 
     def __init__(self, matrix: csr_matrix) -> None:
         self._starts = stored(matrix.indptr.astype(np.int32))
         self._values = stored(matrix.indices.astype(np.int32))
 
     def __call__(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """The lists of `rows` [R] end to end, and the offsets [R + 1] between them."""
+        """Returns the lists of `rows` [R] concatenated, and the offsets [R + 1] that bound them."""
         starts = tf.convert_to_tensor(self._starts)
         offsets, places = tf.raw_ops.RaggedRange(
             starts=tf.gather(starts, rows), limits=tf.gather(starts, rows + 1), deltas=1
@@ -34,7 +39,7 @@ class Lists:
         return tf.gather(tf.convert_to_tensor(self._values), places), offsets
 
     def pairs(self, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """For each value in the lists of `rows` [R]: its row's place in `rows`, and the value."""
+        """Returns two flat tensors: each listed value's position in `rows` [R], and the value."""
         values, offsets = self(rows)
         return tf.cast(tf.ragged.row_splits_to_segment_ids(offsets), tf.int32), values
 
@@ -42,6 +47,12 @@ class Lists:
 def vocabulary(
     names: Sequence[str] | np.ndarray, kind: tf.DType = tf.string
 ) -> tf.lookup.StaticHashTable:
+    """Returns a table that maps `names[i]` to i + 1, and any other key to UNKNOWN.
+
+    Args:
+      names: the distinct keys. There must be at least one.
+      kind: the dtype of the keys.
+    """
     indices = np.arange(1, len(names) + 1, dtype=np.int32)
     entries = tf.lookup.KeyValueTensorInitializer(tf.constant(names, kind), indices)
     return tf.lookup.StaticHashTable(entries, UNKNOWN)

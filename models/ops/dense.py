@@ -5,7 +5,11 @@ import tf_keras as keras
 
 
 class Dense(keras.layers.Dense):
-    """Keras's own spends a dozen ops on shapes, and ops are what a single request costs."""
+    """A dense layer that flattens its input to a matrix, and takes Keras's arguments.
+
+    Above rank 2, Keras's own layer spends a dozen ops on shapes. That matters because the latency
+    of a single request depends mostly on the number of ops.
+    """
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
         flat = super().call(tf.reshape(values, [-1, values.shape[-1]]))
@@ -14,5 +18,8 @@ class Dense(keras.layers.Dense):
 
 
 def normalise(values: tf.Tensor) -> tf.Tensor:
-    """To a root mean square of 1, but for vectors near 0. Keras's layer norm is slow on a CPU."""
+    """Scales the last axis to a root mean square of 1, except that vectors near 0 stay small.
+
+    This replaces Keras's layer normalisation, which is slow on a CPU.
+    """
     return values * tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + 1e-3)

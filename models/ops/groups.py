@@ -1,4 +1,4 @@
-"""Equal values within a row."""
+"""Finds the equal values within each row of a matrix."""
 
 from typing import NamedTuple, Self
 
@@ -9,12 +9,14 @@ from intentrec.models.ops.log_sums import segment_log_sum_exp
 
 
 class Groups(NamedTuple):
+    """Assigns one group to each distinct value of each row."""
+
     number: tf.Tensor  # int32 [B, M], the same for a row's equal values.
-    size: tf.Tensor
+    size: tf.Tensor  # int32 scalar: the number of groups in all rows together.
 
     @classmethod
     def of(cls, values: tf.Tensor) -> Self:
-        """`values` [B, M] are strings, or indices from 0."""
+        """Groups `values` [B, M], which are strings or non-negative indices."""
         shape = tf.shape(values)
         if values.dtype == tf.string:
             values = tf.reshape(tf.unique(tf.reshape(values, [-1])).idx, shape)
@@ -22,12 +24,12 @@ class Groups(NamedTuple):
         return cls(tf.reshape(number, shape), tf.size(distinct))
 
     def first_place(self) -> tf.Tensor:
-        """Where each value first occurs in its row."""
+        """Returns int32 [B, M]: the column at which each value first occurs in its row."""
         place = tf.zeros_like(self.number) + tf.range(tf.shape(self.number)[1])
         return tf.gather(tf.math.unsorted_segment_min(place, self.number, self.size), self.number)
 
     def log_total(self, logits: tf.Tensor) -> tf.Tensor:
-        """For each value, log Σ exp of its group's `logits`, which may be −∞."""
+        """Returns [B, M]: log Σ exp of `logits` [B, M] over each value's group. −∞ is allowed."""
         counted = tf.where(logits > float("-inf"), self.number, -1)
         return tf.gather(segment_log_sum_exp(logits, counted, self.size), self.number)
 
