@@ -1,1 +1,1 @@
-"""The graph of a round, its local runner, the command line and the simulator."""
+"""The graph of a round, its runners, the command line, the serving client and experiments."""

@@ -18,7 +18,15 @@ _EARLIEST_MS = 10**11  # 1973. A smaller number is most likely in seconds.
 
 @dataclass(frozen=True)
 class Client:
-    """Every row has the same widths, so that a server can batch the requests of many callers."""
+    """Builds the rows of requests for one export.
+
+    Every row has the same widths, so that a server can batch the requests of many callers.
+
+    Args:
+      card: the export's description of what a caller must send.
+      exclude_width: the most `exclude_ids` in a row. Shorter lists are padded to this.
+      category_width: the most `categories` in a row. Shorter lists are padded to this.
+    """
 
     card: ExportCard
     exclude_width: int = 100
@@ -26,7 +34,12 @@ class Client:
 
     @classmethod
     def for_export(cls, version: str | os.PathLike[str], **widths: int) -> Self:
-        """`version` is a folder such as DIR/serving/1."""
+        """Makes a client from the card of a published version.
+
+        Args:
+          version: a local folder such as DIR/serving/1.
+          **widths: `exclude_width` and `category_width`, to change their defaults.
+        """
         card = Path(version, "assets.extra", CARD_FILE).read_bytes()
         return cls(ExportCard.model_validate_json(card), **widths)
 
@@ -37,8 +50,24 @@ class Client:
         context: Mapping[str, str] | None = None,
         request_time: Time | None = None,
     ) -> Instance:
-        """For `serving_default` and `intent`. Each event has a `timestamp`, and may have an
-        `item_id` and an `event_type`. They may come in any order, and the newest are kept."""
+        """Builds one row of a request for `serving_default` or `intent`.
+
+        A time is a datetime, which is in UTC if it has no zone, or else ms since the epoch.
+
+        Args:
+          user_id: the user's id, as in the log.
+          events: the user's history, in any order. Each event has a `timestamp`, and may have an
+            `item_id` and an `event_type`. The newest `card.history_events` are kept.
+          context: values for the model's context columns, by name. Missing ones are left empty.
+          request_time: the time to recommend for. The default is now.
+
+        Returns:
+          The inputs by name. `item_ids`, `event_types` and `timestamps` are lists of shape
+            [card.history_events], oldest first and padded on the left.
+
+        Raises:
+          ValueError: if the model has no such context column, or a number is not a time in ms.
+        """
         context, width = context or {}, self.card.history_events
         if unknown := context.keys() - set(self.card.context):
             raise ValueError(f"the model's context is {self.card.context}, not {sorted(unknown)}")
@@ -71,9 +100,23 @@ class Client:
         explore: int = 0,
         seed: int = 0,
     ) -> Instance:
-        """What `recommend` takes besides: `client.instance(...) | client.controls(...)`.
+        """Builds the extra inputs of `recommend`: `client.instance(...) | client.controls(...)`.
 
         They are checked here, since a server fails the whole batch that holds a malformed row.
+
+        Args:
+          k: how many items to return, from 0 to `card.max_k`.
+          exclude_ids: the items to leave out, `exclude_width` at most.
+          exclude_seen: whether to leave out the items in the request's history.
+          categories: if any are given, only their items are returned. `category_width` at most.
+          explore: how many of the last places are sampled from the policy.
+          seed: seeds that sampling, together with the user id and the request time.
+
+        Returns:
+          The inputs by name, with the lists padded to the client's widths.
+
+        Raises:
+          ValueError: if `k` or `explore` is out of range, or a list is too long or is a string.
         """
         if not 0 <= k <= self.card.max_k or explore < 0:
             raise ValueError(f"k must be from 0 to {self.card.max_k}, and explore 0 or more")
@@ -88,14 +131,25 @@ class Client:
 
 
 def rest_request(instances: Sequence[Instance], signature: str = "serving_default") -> Instance:
-    """The JSON body to post to /v1/models/NAME:predict, in the row format."""
+    """Returns the JSON body to post to /v1/models/NAME:predict, in the row format.
+
+    Args:
+      instances: the rows, from `Client.instance`.
+      signature: the name of the signature to call.
+    """
     return {"signature_name": signature, "instances": list(instances)}
 
 
 def grpc_request(
     instances: Sequence[Instance], signature: str = "serving_default", model: str = "intentrec"
 ) -> Any:
-    """A `PredictRequest`."""
+    """Returns a `PredictRequest` for TF Serving's gRPC API.
+
+    Args:
+      instances: one or more rows, from `Client.instance`.
+      signature: the name of the signature to call.
+      model: the name under which TF Serving serves the model.
+    """
     import tensorflow as tf
     from tensorflow_serving.apis import predict_pb2
 

@@ -26,7 +26,14 @@ from intentrec.schemas.config import Config
 
 
 def build_pipeline(config: Config, out: str, root: str, cold: bool = False) -> Pipeline:
-    """One round that publishes to `out`, and keeps its artifacts under `root`."""
+    """Returns one round as a TFX pipeline.
+
+    Args:
+      config: the settings.
+      out: the output folder to publish to, as an absolute path or a URL.
+      root: the folder for TFX's artifacts.
+      cold: whether to train from scratch.
+    """
     return Pipeline(
         "intentrec",
         root,
@@ -36,7 +43,24 @@ def build_pipeline(config: Config, out: str, root: str, cold: bool = False) -> P
 
 
 class DataSteps:
-    """From the log to examples and held-out cases. A comparison shares them among its variants."""
+    """The steps from the log to examples and held-out cases, which compared variants share.
+
+    Args:
+      config: the settings.
+      out: the output folder, as an absolute path or a URL.
+      cold: whether to train from scratch.
+      examples: an ExampleGen's output, to read in place of `config.logs`.
+
+    Attributes:
+      steps: the components, in order.
+      incumbent: the Incumbent component.
+      behaviour: the Behaviour component.
+      start: the channel of the model that the round starts from.
+      events: the channel of the event table.
+      plan: the channel of the split's plan.
+      at_cutoff: the channel of the catalog as of the cutoff.
+      at_end: the channel of the catalog as of the log's end.
+    """
 
     def __init__(
         self, config: Config, out: str, cold: bool = False, examples: BaseChannel | None = None
@@ -55,6 +79,7 @@ class DataSteps:
         self.steps = [self.incumbent, ingest, split, catalog, self._topics, self.behaviour]
 
     def behaviour_for(self, config: Config) -> BaseNode:
+        """Returns a new Behaviour step, which writes these events' examples as `config` says."""
         return Behaviour(
             config=config.model_dump_json(),
             events=self.events,
@@ -65,6 +90,7 @@ class DataSteps:
         )
 
     def trainer(self, config: Config, behaviour: BaseNode) -> BaseNode:
+        """Returns a Trainer with the settings `config`, for the `behaviour` step's examples."""
         return Trainer(
             run_fn=_path_of(train),
             examples=behaviour.outputs["examples"],
@@ -73,6 +99,7 @@ class DataSteps:
         )
 
     def evaluator(self, trainer: BaseNode, behaviour: BaseNode) -> BaseNode:
+        """Returns an Evaluator of the `trainer` step's model, on the `behaviour` step's cases."""
         return Evaluator(
             incumbent=self.start,
             model=trainer.outputs["model"],
@@ -101,7 +128,8 @@ def build_steps(
     start, events, plan, at_end = data.start, data.events, data.plan, data.at_end
     behaviour, baseline = data.behaviour, data.incumbent.outputs["statistics"]
     statistics = StatisticsGen(examples=behaviour.outputs["sample"])
-    statistics.with_beam_pipeline_args(LOCAL_ARGS)  # Its sample is not worth a cluster.
+    # The sample is small, so this step runs locally even if there is a cluster.
+    statistics.with_beam_pipeline_args(LOCAL_ARGS)
     validator = ExampleValidator(
         statistics=statistics.outputs["statistics"],
         schema=behaviour.outputs["schema"],
@@ -111,13 +139,14 @@ def build_steps(
         statistics.outputs["statistics"], baseline, validator_config(config.context)
     )
     trainer = data.trainer(config, behaviour)
-    trainer.add_upstream_nodes([validator, drift])  # Checks first, since they are quick.
+    trainer.add_upstream_nodes([validator, drift])  # Run the checks first, since they are quick.
     evaluator = data.evaluator(trainer, behaviour)
     fresh = Trainer(
         run_fn=_path_of(catch_up),
         examples=behaviour.outputs["fresh_examples"],
         base_model=trainer.outputs["model"],
-        eval_args=trainer_pb2.EvalArgs(splits=["train"]),  # Not read, but it must exist.
+        # CatchUp evaluates nothing, but the stock Trainer requires a split that exists.
+        eval_args=trainer_pb2.EvalArgs(splits=["train"]),
         custom_config={"config": settings, "out": out},
     ).with_id("CatchUp")
     gate = Gate(

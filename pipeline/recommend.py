@@ -51,7 +51,11 @@ def recommend(
 
 
 class Recommending:
-    """Checks `out` and the header of `log` at once, before TensorFlow is imported."""
+    """Recommends from the version that serves in the output folder `out`, to the users of `log`.
+
+    `log` is a log's path or a YAML config. The constructor checks the folder and the log's header,
+    so that a mistake is reported before the slow import of TensorFlow.
+    """
 
     def __init__(self, out: str, log: str) -> None:
         folder = OutputFolder(files.absolute(out))
@@ -71,7 +75,7 @@ class Recommending:
         check_header(self.paths[0], self._config)
 
     def _reading(self, settings: Config, logs: str) -> Config:
-        """Only what says how to read a history."""
+        """Returns a config for `logs` with only the settings that say how to read a history."""
         context = self._card.context
         data = settings.data.model_copy(update={"context": context, "searches": None})
         config = Config(logs=logs, rewards={}, data=data)
@@ -90,7 +94,15 @@ class Recommending:
         work: str,
         on_step: Callable[[str], None] = lambda step: None,
     ) -> Iterator[pa.Table]:
-        """The recommendations, some users at a time. They lie in the folder `work`."""
+        """Returns the recommendations as tables, each with some of the users.
+
+        Args:
+          user: the id of the only user to recommend to, or None for every user.
+          k: how many items for each user.
+          exclude_seen: whether to leave out each user's history.
+          work: a scratch folder, which must exist until all the tables have been read.
+          on_step: called with each step's name as it starts.
+        """
         from apache_beam.options.pipeline_options import PipelineOptions
 
         from intentrec.components.events.event_table import Shard
@@ -106,7 +118,8 @@ class Recommending:
             files.join(work, "events"),
         )
         scratch = OutputFolder(work)
-        scratch.write_record(self._record)  # So that it reads the context that the model has.
+        # The record makes `ingest` read the same context columns as the model has.
+        scratch.write_record(self._record)
         summary = ingest(self._config, scratch, Start(), workers, events, self._no_logs)
         stride = summary.rows_kept // _SAMPLED_TIMES + 1
         times = [Shard.read(events, n).time[::stride] for n in range(summary.shards)]

@@ -1,4 +1,4 @@
-"""One round on this machine, from Python. The command line calls nothing else."""
+"""One round on this machine, from Python. `intentrec run` calls this too."""
 
 import contextlib
 import os
@@ -54,7 +54,7 @@ def run_round(
         if metrics:
             return metrics
 
-        # Only now, since TFX takes ten seconds to import.
+        # These are imported only when needed, since TFX takes ten seconds to import.
         from intentrec.pipeline.graph import build_pipeline
         from intentrec.pipeline.runners.local import run_steps
 
@@ -65,12 +65,21 @@ def run_round(
 
 
 def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config, Metrics | None]:
-    """What needs no TFX. Returns the settings to run with, and the verdict if it is plain."""
+    """Does the checks and takedowns that begin a round, none of which needs TFX.
+
+    Args:
+      folder: the output folder, which the caller has locked.
+      config: the settings as given.
+      cold: whether to train from scratch.
+
+    Returns:
+      The settings to run with, and the round's figures if it has a verdict without any step.
+    """
     if record := folder.read_record():
         config = record.constrain(config)
     sweep_versions(folder)
     if config.model.encoder not in (*ENCODERS, MEMORY_ENCODER):
-        resolve(config.model.encoder)  # A mistyped path must not wait for the Trainer.
+        resolve(config.model.encoder)  # Report a mistyped import path now, long before the Trainer.
     items = take_down(folder, config)
     paths = find_log_files(config, folder.own_paths)
     check_header(paths[0], config)
@@ -78,11 +87,15 @@ def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config
 
 
 def close_round(folder: OutputFolder, number: int, seconds: dict[str, float]) -> Metrics:
+    """Adds each step's `seconds` to the figures of round `number`, and returns the figures."""
     return record_round(folder, read_round(folder, number).model_copy(update={"seconds": seconds}))
 
 
 def shared_work_folder(folder: OutputFolder, config: Config, number: int) -> str:
-    """For a round's artifacts, where other machines can reach them. Earlier rounds' are removed."""
+    """Returns a folder for round `number`'s artifacts that other machines can reach.
+
+    It first removes the artifacts of earlier rounds.
+    """
     work = folder.private("rounds")
     if config.cluster.work:
         work = files.join(
@@ -94,7 +107,11 @@ def shared_work_folder(folder: OutputFolder, config: Config, number: int) -> str
 
 @contextlib.contextmanager
 def work_folder(folder: OutputFolder, config: Config, number: int) -> Iterator[str]:
-    """What only this machine reads need not go to a bucket and back."""
+    """Yields the folder for round `number`'s artifacts.
+
+    If the output is in a bucket and no other machine needs the artifacts, this is a temporary local
+    folder, which saves uploading and downloading them.
+    """
     is_shared = config.cluster.work or config.training.workers or not config.beam.is_local
     if is_shared or files.is_local(folder.path):
         yield shared_work_folder(folder, config, number)

@@ -1,1 +1,1 @@
-"""From a team's log files to typed rows. Nothing here imports TFX or TensorFlow."""
+"""Turns log files into typed rows. Only reading `tf.Example` files imports TensorFlow."""

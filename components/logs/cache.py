@@ -13,7 +13,7 @@ from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config, digest_of
 from intentrec.schemas.records import Record
 
-_PARSER = 2  # Raise it whenever the same file would give other parts.
+_PARSER = 2  # Increase this whenever a change makes the same file parse differently.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -24,13 +24,20 @@ class ParsedFiles(Record):
 
     FILE = "ParsedFiles.json"
 
-    digests: dict[str, str] = {}  # Of each file's bytes, by its path and stamp.
-    parsed: dict[str, ParsedFile] = {}  # By key.
-    sizes: dict[str, int] = {}  # A part that was deleted, or cut short by a crash, is made again.
+    digests: dict[str, str] = {}  # The digest of each file's bytes, by its path and stamp.
+    parsed: dict[str, ParsedFile] = {}  # What parsing each file gave, by its cache key.
+    # Each part's size in bytes, so that one that is missing or cut short is made again.
+    sizes: dict[str, int] = {}
 
 
 class FileCache:
-    """With `is_trusted` false, every file is parsed again."""
+    """The cache of parsed log files.
+
+    Args:
+      folder: where the cache is kept.
+      config: the settings that say how to read the log.
+      is_trusted: whether to use what is already cached. If not, every file is parsed again.
+    """
 
     def __init__(self, folder: str, config: Config, is_trusted: bool = True) -> None:
         self.folder, self._config = folder, config
@@ -38,7 +45,7 @@ class FileCache:
         self._index = (is_trusted and files.find_record(folder, ParsedFiles)) or ParsedFiles()
 
     def known_contents(self, paths: list[str]) -> str | None:
-        """What `parse` would return as the contents, or None as soon as a file proves new."""
+        """Returns the digest that `parse` would give for `paths`, or None if any file is new."""
         keys = []
         for path in paths:
             keys.append(self._key(path, self._index.digests.get(_stamped(path)) or _digest(path)))
@@ -47,9 +54,14 @@ class FileCache:
         return digest_of(sorted(keys))
 
     def parse(self, paths: list[str], map_tasks: Map) -> tuple[list[ParsedFile], str, int]:
-        """Each file as parsed, a digest of them all, and how many had to be parsed.
+        """Parses the files that are not cached yet, and drops all other files from the cache.
 
-        Afterwards the cache holds nothing of any other file.
+        Args:
+          paths: all the files of the log.
+          map_tasks: applies a function to each of a list of tasks, as `Workers.map` does.
+
+        Returns:
+          Each file as parsed, a digest of them all, and how many had to be parsed.
         """
         stamped = {_stamped(path): path for path in paths}
         touched = [stamp for stamp in stamped if stamp not in self._index.digests]

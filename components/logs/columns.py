@@ -14,7 +14,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def plain(name: str) -> str:
-    """`User ID`, `userId` and `user_id` are one name."""
+    """Drops the case and separators of `name`, so that `User ID` and `user_id` match."""
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
@@ -26,14 +26,17 @@ def partitions(path: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read, each with the names that it may have, the likeliest first.
+    """The columns to read from a file.
 
-    With no `names`, every column is read under its own.
+    Args:
+      names: for each of our columns, the names that it may have in the file, likeliest first. If
+        this is empty, every column is read under its own name.
+      required: the columns whose absence is an error.
     """
 
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     required: tuple[str, ...] = ()
-    header: list[str] | None = None  # For delimited files that have none.
+    header: list[str] | None = None  # The column names, for delimited files with no header.
     elsewhere: tuple[str, ...] = ()  # Columns that the file's path gives.
 
     @classmethod
@@ -47,6 +50,7 @@ class Wanted:
         return cls(dict(names), ("item_id",))
 
     def count_in(self, cells: Iterable[str]) -> int:
+        """Counts the wanted columns that `cells`, a possible header row, names."""
         found = set(map(plain, cells))
         return sum(not found.isdisjoint(map(plain, names)) for names in self.names.values())
 
@@ -65,6 +69,7 @@ class Wanted:
         return matched if self.names else {name: name for name in header}
 
     def require(self, header: Iterable[str]) -> dict[str, str]:
+        """Does what `find` does, but raises InputError if `header` lacks a required column."""
         header = list(header)
         matched = self.find(header)
         missing = [name for name in self.required if name not in (*matched, *self.elsewhere)]

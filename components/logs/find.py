@@ -13,13 +13,22 @@ from intentrec.schemas.errors import InputError
 
 
 def find_log_files(config: Config, leave_out: tuple[str, ...] = ()) -> list[str]:
-    """The items table may lie in the log's folder, and is no part of the log."""
+    """Lists the files of `config.logs`, except for paths that start with one of `leave_out`.
+
+    The items table is left out too, since it may lie in the log's folder.
+    """
     items = find_files(config.items, what="items table") if config.items else []
     return find_files(config.logs, (*leave_out, *items))
 
 
 def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") -> list[str]:
-    """The tables that a file, folder or glob names, but for paths under `leave_out`."""
+    """Returns the sorted paths of the tables that `source` names.
+
+    Args:
+      source: a file, a folder or a glob.
+      leave_out: prefixes of the paths to skip in a folder or a glob.
+      what: what to call the source in an error message.
+    """
     is_local = files.is_local(source)
     if is_local:
         source = os.path.abspath(source)
@@ -27,7 +36,8 @@ def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") 
         found = [source]
     else:
         is_glob = glob.has_magic(source) and not files.exists(source)
-        # Markers and unfinished output start with _ or . below the folder that the user named.
+        # Names that start with _ or . are markers or unfinished output, so they are skipped, but
+        # only below the folder that the user named.
         named = len(os.path.dirname(re.split(r"[*?[]", source)[0])) if is_glob else len(source)
         pattern = source if is_glob else glob.escape(source)
         itself, inside = FileSystems.match([pattern, files.join(pattern, "**")])

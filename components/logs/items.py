@@ -1,4 +1,4 @@
-"""The `items` table: what a team knows of its items apart from their events."""
+"""The `items` table: what is known about the items apart from their events."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -41,10 +41,10 @@ _WORDS = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
 
 @dataclass(frozen=True)
 class Items:
-    """One row for each item, in order. It is empty where there is no table."""
+    """The items table, with one row for each item, sorted by id. It is empty if none is set."""
 
     table: pa.Table = field(default_factory=_SCHEMA.empty_table)
-    columns: frozenset[str] = frozenset()  # Those that its files had.
+    columns: frozenset[str] = frozenset()  # The columns that the table's files had.
 
     @property
     def unavailable(self) -> list[str]:
@@ -52,7 +52,7 @@ class Items:
 
     @cached_property
     def vectors(self) -> np.ndarray:
-        """[rows, V], with zeros for an item that has none."""
+        """The items' vectors, [items, vector width], with zeros for an item that has none."""
         widths = pc.list_value_length(self.table["vector"]).to_numpy()
         vectors = np.zeros((len(widths), widths.max(initial=0)), np.float32)
         values = pc.list_flatten(self.table["vector"]).to_numpy()
@@ -61,7 +61,7 @@ class Items:
 
     @property
     def digest(self) -> str:
-        """Of what a model learns from. Availability needs no training."""
+        """A digest of the ids, categories and vectors. Availability needs no training."""
         if not len(self.table):
             return ""
         text = self.table.select(["item_id", "category"]).to_pandas()
@@ -77,7 +77,10 @@ class Items:
 
 
 def read_items(config: Config) -> Items:
-    """A bad row is an error here, since it might be the one that takes an item down."""
+    """Reads the table that `config.items` names.
+
+    A bad row is an error and is not skipped, since it might be the one that takes an item down.
+    """
     if config.items is None:
         return Items()
     tables, columns, whole = [_SCHEMA.empty_table()], set[str](), WholeNumbers()
@@ -139,7 +142,7 @@ def _vectors(column: pa.Array) -> pa.Array:
 def _one_row_each(table: pa.Table) -> pa.Table:
     """An item with several rows has the categories of all, and is unavailable if any says so."""
     rows = table.drop_columns("vector").to_pandas()
-    # So that the rows' order does not choose among an item's vectors.
+    # Keep an item's vector of greatest norm, so that the order of the rows does not decide.
     rows = rows.assign(length=np.square(Items(table).vectors).sum(1))
     kept = rows.sort_values(["item_id", "length"]).drop_duplicates("item_id", keep="last")
     repeated = rows[rows.duplicated("item_id", keep=False) & (rows.category != "")]

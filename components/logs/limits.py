@@ -1,4 +1,4 @@
-"""Refuses a column with far more values than one of its kind has. It is the wrong column."""
+"""Refuses a column with implausibly many distinct values, since it must be the wrong column."""
 
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import MAX_CONTEXT_VALUES, MAX_EVENT_TYPES

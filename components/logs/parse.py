@@ -28,19 +28,25 @@ REJECTED = "rejected"
 
 
 class ParsedFile(TypedDict):
+    """What parsing one file found, and where its rows were written."""
+
     parts: list[tuple[str, int]]  # Each part's path in the cache, and its number of rows.
     fingerprint: int  # Equal for files with the same events, in any order or format.
     columns: list[str]
-    rows_with_item: dict[str, int]  # For every event type.
-    rejected: dict[str, int]  # By reason.
+    rows_with_item: dict[str, int]  # How many rows have an item, for every event type.
+    rejected: dict[str, int]  # How many rows were rejected, by reason.
     examples: dict[str, str]  # A rejected row for each reason.
-    decimals: dict[str, str]  # As in `WholeNumbers`.
+    decimals: dict[str, str]  # The `examples` of `WholeNumbers`.
 
 
 def parse_file(task: tuple[str, str], config: Config, cache: str, others: int = 0) -> ParsedFile:
-    """Writes under `cache`, to files whose names begin with the task's key.
+    """Parses one log file, and writes its typed rows and its rejected rows to the cache.
 
-    It uses the cores that the `others`, which are parsed beside it, leave free.
+    Args:
+      task: the file's cache key, which begins the name of each file written, and its path.
+      config: the settings that say how to read the log.
+      cache: the folder to write under.
+      others: how many other files are parsed at the same time, and so share the cores.
     """
     (key, path), threads = task, max(usable_threads() // (others + 1), 1)
     parse = partial(_parse_chunk, key=key, source=path, config=config, cache=cache)

@@ -10,6 +10,7 @@ from intentrec.schemas.events import is_impression
 
 
 def check_types_exist(setting: str, names: Collection[str], types: Collection[str]) -> None:
+    """Raises InputError if the `names` in `setting` are not all among the log's event `types`."""
     present = {name.casefold() for name in types}
     if unknown := sorted(name for name in names if name.casefold() not in present):
         raise InputError(
@@ -24,7 +25,7 @@ def check_named_types(settings: DataConfig, types: Collection[str]) -> None:
 
 
 def reward_of(event_type: str, rewards: dict[str, float]) -> float:
-    """A type that has no entry of its own takes that of one which differs only in letter case."""
+    """Looks `event_type` up in `rewards`, exactly or else ignoring case. The default is 0."""
     folded = {name.casefold(): reward for name, reward in rewards.items()}
     return rewards.get(event_type, folded.get(event_type.casefold(), 0))
 
@@ -32,7 +33,13 @@ def reward_of(event_type: str, rewards: dict[str, float]) -> float:
 def settle_rewards(
     rewards: dict[str, float] | None, rows_with_item: dict[str, int], has_column: bool
 ) -> dict[str, float]:
-    """The reward of every event type in `rows_with_item`, for rows with none of their own."""
+    """Returns each event type's reward, which applies to rows with no reward of their own.
+
+    Args:
+      rewards: the `rewards` setting, or None if it was not given.
+      rows_with_item: how many rows have an item, for every event type in the log.
+      has_column: whether the log has a reward column.
+    """
     check_type_count(len(rows_with_item))
     if not any(rows_with_item.values()):
         raise InputError("no row of the log has an item_id")

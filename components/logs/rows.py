@@ -32,7 +32,13 @@ _MAX_REWARD = 1e12
 def type_rows(
     chunk: Chunk, config: Config, whole: WholeNumbers
 ) -> tuple[pa.Table, list[tuple[str, str]]]:
-    """Returns the good rows in the event schema, and the bad ones as (reason, row)."""
+    """Returns the good rows in the event schema, and the bad ones as (reason, row).
+
+    Args:
+      chunk: the rows as they were read.
+      config: the settings that say how to read the log.
+      whole: turns ids such as 123.0 back into 123, and collects examples of them.
+    """
     schema, settings = event_schema(config.context), config.data
     if not len(chunk):
         return schema.empty_table(), chunk.broken
@@ -68,6 +74,7 @@ def type_rows(
 
 
 def item_faults(item_id: pa.Array, category: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields each reason to reject a row for its `item_id` or `category`, with a mask [rows]."""
     yield from _id_faults(item_id)
     too_many = pc.count_substring(category, CATEGORY_SEPARATOR).to_numpy() >= MAX_CATEGORIES
     yield f"an item has more than {MAX_CATEGORIES} categories", too_many

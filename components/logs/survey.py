@@ -16,12 +16,12 @@ from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import IMPRESSION, MAX_EVENT_TYPES
 
-_FILES, _ROWS = 4, 25_000  # Of each.
+_FILES, _ROWS = 4, 25_000  # How many files to sample, and the most rows to take from each.
 _PLAUSIBLE_MS = 631_152_000_000, 4_102_444_800_000  # 1990 to 2100.
 _ID = "(?:(?:pseudo)?id|key|uuid|no|number|code)"
 _USERS = "user|customer|visitor|household|member|client|account|shopper|buyer|reviewer|person"
 _ITEMS = "item|product|article|video|movie|song|track|content|place|venue|listing|book|hotel|stock"
-# Whole names, as `plain` spells them. A column that fits an earlier pattern wins.
+# Each pattern must match a whole name, as `plain` spells it. Earlier patterns win.
 _NAMES = {
     "user_id": ("userid", f"(?:{_USERS}){_ID}?|uid", f".*(?:{_USERS}){_ID}"),
     "item_id": ("itemid", f"(?:{_ITEMS}){_ID}?|sku|asin", f".*(?:{_ITEMS}){_ID}|reference"),
@@ -45,6 +45,17 @@ _NAMES = {
 
 @dataclass
 class Survey:
+    """What a sample of a log suggests about how to read it.
+
+    Args:
+      sample: the sampled rows, as text.
+      header: made-up column names, if the files have no header.
+      items: the likely items table, which is the only sampled file that has no times.
+      candidates: for each of our columns, the log's columns that could be it.
+      times: for each column of times, a description, or a sentence that asks for a setting.
+      renamed: the event type that each value of a "clicked" flag stands for.
+    """
+
     sample: pd.DataFrame  # As text.
     header: list[str] | None = None  # Made up, for files that have none.
     items: str | None = None  # A file with no times, beside those that have them.
@@ -53,6 +64,7 @@ class Survey:
     renamed: dict[str, str] = field(default_factory=dict)  # The values of a flag, as event types.
 
     def column(self, name: str) -> str | None:
+        """Returns the log's column for our column `name`, or None unless exactly one fits."""
         found = self.candidates.get(name, [])
         return found[0] if len(found) == 1 else None
 
@@ -62,7 +74,7 @@ class Survey:
         return types[types != ""].value_counts().to_dict()
 
     def itemless_types(self) -> list[str]:
-        """Those whose item column holds words, in a log whose items are numbers."""
+        """The event types whose item column holds words, in a log whose items are numbers."""
         kind, item = self.column("event_type"), self.column("item_id")
         if not kind or not item:
             return []
@@ -72,13 +84,14 @@ class Survey:
         return sorted(shares.index[shares < 0.1]) if is_number.mean() > 0.5 else []
 
     def has_comma_lists(self) -> bool:
-        """As in "12,39". Prose has a space after its commas."""
+        """Whether categories are lists like "12,39". Prose has a space after its commas."""
         values = self.sample[self.candidates["category"][0]]
         is_list = values.str.fullmatch(r"[\w-]+(,[\w-]+)+")
         return bool(is_list.any()) and not values.str.contains(r"\||, ").any()
 
 
 def survey(paths: list[str]) -> Survey:
+    """Samples the log files at `paths`, and guesses what their columns hold."""
     columns, header = _sample(paths, Wanted()), None
     path, first = next(iter(columns.items()))
     if any(_describe_times(pa.array([name])) for name in first):  # Its first row is data.
@@ -95,7 +108,7 @@ def survey(paths: list[str]) -> Survey:
     found.items = undated[0] if len(undated) == 1 < len(columns) else None
     for ours, patterns in _NAMES.items():
         names = [name for name in sample if (name in found.times) == (ours == "timestamp")]
-        if ours == "timestamp":  # A name may be plain where the values are not.
+        if ours == "timestamp":  # If no values look like times, go by the column's name.
             names = names or [name for name in sample if plain(name) == "timestamp"]
         elif ours in ("user_id", "item_id"):  # An id can look like a time.
             names = list(sample)
@@ -114,7 +127,7 @@ def survey(paths: list[str]) -> Survey:
 
 
 def _sample(paths: list[str], wanted: Wanted) -> dict[str, dict[str, pa.Array]]:
-    """From a few files, and from one for each value of a partition column that has few."""
+    """Samples a few files, and one more for each event type that a partition folder names."""
     chosen = dict.fromkeys(
         paths[place] for place in np.linspace(0, len(paths) - 1, _FILES, dtype=int)
     )
@@ -127,7 +140,7 @@ def _sample(paths: list[str], wanted: Wanted) -> dict[str, dict[str, pa.Array]]:
             chosen.update(dict.fromkeys(list(examples.values())[:MAX_EVENT_TYPES]))
     found: dict[str, dict[str, pa.Array]] = {}
     for path in {**chosen, **dict.fromkeys(paths)}:
-        if found and path not in chosen:  # The others are only for when those are all empty.
+        if found and path not in chosen:  # Read other files only if the chosen ones are all empty.
             break
         with read_chunks(path, wanted) as chunks:
             if chunk := next(chunks, None):
@@ -141,13 +154,16 @@ def _sample(paths: list[str], wanted: Wanted) -> dict[str, dict[str, pa.Array]]:
 def _texts(columns: dict[str, pa.Array]) -> dict[str, pd.Series]:
     texts = {}
     for name, column in columns.items():
-        with suppress(InputError):  # A nested column is none of ours.
+        with suppress(InputError):  # Skip nested columns, which cannot be read as text.
             texts[name] = as_text("column", column).to_pandas()
     return texts
 
 
 def _describe_times(column: pa.Array) -> str | None:
-    """None unless the column holds times. What ends in a full stop asks for a setting."""
+    """Describes the times in a column, or returns None if it holds none.
+
+    A description that ends in a full stop is a request for a setting.
+    """
     try:
         millis = parse_times(column, DataConfig())
     except InputError as error:

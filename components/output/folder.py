@@ -13,12 +13,14 @@ from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 MODEL_ID = "[0-9a-f]{32}"
 ASSETS, GRAPH, REPORT = "assets.extra", "saved_model.pb", "report.html"
-# Beside its ModelRecord, a published model's state has these.
+# A published model's training state holds these, beside its ModelRecord.
 STATE = CHECKPOINT, LEDGER, STATISTICS = "checkpoint.npz", "ledger", "statistics"
 
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """The output folder at `path`, which is a local path or a bucket's URL."""
+
     path: str
 
     @property
@@ -43,7 +45,7 @@ class OutputFolder:
 
     @property
     def own_paths(self) -> tuple[str, ...]:
-        """What is no log, should the output folder lie inside the log's."""
+        """The paths that we write, which must not be read as logs if they lie among the logs."""
         folders = files.join(self.serving, ""), self.private("")
         return *folders, self.metrics, self.report, self.comparison, self._record
 
@@ -79,17 +81,17 @@ class OutputFolder:
         files.replace_text(self._record, record.model_dump_json() + "\n")
 
     def versions(self) -> list[int]:
-        """In order. TF Serving loads the last."""
+        """Lists the finished versions in ascending order. TF Serving loads the last."""
         return [v for v in files.numbered_children(self.serving) if not self.is_unfinished(v)]
 
     def is_unfinished(self, version: int) -> bool:
-        """In a bucket, a round that is killed can leave part of a version."""
+        """Whether `version` is ours but has no graph, as a killed round can leave it."""
         has_graph = files.exists(files.join(self.version_path(version), GRAPH))
         record = None if has_graph else self.version_record(version)
         return record is not None and record.version == version
 
     def version_record(self, version: int) -> VersionRecord | None:
-        """None for a version that someone else put there."""
+        """Returns the record of `version`, or None if someone else put that version there."""
         return files.find_record(files.join(self.version_path(version), ASSETS), VersionRecord)
 
     def version_records(self) -> dict[int, VersionRecord]:
@@ -105,7 +107,7 @@ class OutputFolder:
         return self.private("unavailable")
 
     def unavailable(self) -> str:
-        """The list that every new version gets, as in UNAVAILABLE_FILE."""
+        """Returns the unavailable items, as the text of each new version's UNAVAILABLE_FILE."""
         return files.find_text(self.unavailable_path) or ""
 
     def unavailable_in(self, version: int) -> str:

@@ -27,7 +27,7 @@ def latest_round(folder: OutputFolder) -> Metrics | None:
 
 
 def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
-    """Adds a round to the history, or replaces it there if it already has its number."""
+    """Adds `metrics` to the history of `folder`, or replaces their round if they have a number."""
     with serving_lock(folder.path):
         if not metrics.round:
             added = {
@@ -42,7 +42,7 @@ def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
 
 
 def refresh_metrics(folder: OutputFolder) -> None:
-    """metrics.json names what serves now, also after a rollback."""
+    """Rewrites metrics.json in `folder` to name what serves now, which a rollback can change."""
     if metrics := latest_round(folder):
         metrics = metrics.model_copy(update={"serving": folder.now_serving()})
         files.replace_text(folder.metrics, metrics.model_dump_json(indent=2) + "\n")

@@ -1,7 +1,7 @@
-"""A lock that needs nothing of a file system but that a listing shows what was written before it.
+"""A lock for any file system whose listings show every file that was written before them.
 
-Each claimant writes a file of its own, and then looks for anyone else's. Two that claim at once
-may both give way, but never both go on. A claim that is not renewed runs out.
+Each claimant writes a file of its own, and then looks for anyone else's. Two that claim at once may
+both give way, but they never both succeed. A claim that is not renewed expires.
 """
 
 import threading
@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 from intentrec.components.runtime import files
 
-_RENEWALS = 10  # In the time that a claim lasts.
+_RENEWALS = 10  # How many times a claim is renewed within its lifetime.
 
 
 def holders(folder: str) -> set[str]:
-    """The owners of the claims that have not run out."""
+    """Returns the owners of the claims in `folder` that have not expired."""
     return {owner for owner, until in _claims(folder).items() if until > time.time()}
 
 
@@ -27,13 +27,21 @@ def _claims(folder: str) -> dict[str, float]:
 
 @dataclass
 class Lease:
+    """One owner's claim on a lock.
+
+    Args:
+      folder: the lock's folder, which holds a file for each claim.
+      owner: the claimant's name, in letters, digits and underscores.
+      seconds: how long the claim lasts unless it is renewed.
+    """
+
     folder: str
     owner: str
     seconds: float
     outlasts: bool = False  # Whether it stays when `kept` ends, for the next process to claim.
 
     def claim(self) -> bool:
-        """Takes it, or renews it, unless another owner has it."""
+        """Takes or renews the lease. Returns False if another owner has it."""
         self._write()
         for owner, until in _claims(self.folder).items():
             if owner == self.owner:
@@ -49,12 +57,13 @@ class Lease:
 
     @contextmanager
     def kept(self) -> Iterator["Lease"]:
-        """Renews it meanwhile, and then releases it."""
+        """Renews the lease while the block runs, and then releases it unless it `outlasts`."""
         is_done = threading.Event()
 
         def renew() -> None:
             while not is_done.wait(self.seconds / _RENEWALS):
-                with suppress(Exception):  # There are more tries before it runs out.
+                # A failed renewal is tried again before the claim expires.
+                with suppress(Exception):
                     if files.exists(files.join(self.folder, self.owner)):
                         self._write()
 

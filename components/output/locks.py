@@ -18,14 +18,18 @@ from intentrec.components.output.leases import Lease, holders
 from intentrec.components.runtime import files
 from intentrec.schemas.errors import Busy
 
-PRIVATE = "_intentrec"  # Teams have folders called models and cache, and may use --out . too.
+# This name cannot clash with a user's own folders, such as models or cache, under --out .
+PRIVATE = "_intentrec"
 _LEASE_SECONDS = 300  # How long a process that was killed keeps others out of a bucket.
 _taken: set[tuple[int, str]] = set()
 
 
 @contextmanager
 def round_lock(out: str) -> Iterator[None]:
-    """Held for a whole round. A second round does not wait, or a schedule could pile them up."""
+    """Locks the output folder `out` for a whole round.
+
+    A second round raises Busy at once, since scheduled rounds would pile up if they waited.
+    """
     with _lock(out, "round", waits=False):
         if files.is_local(out) and holders(_leases(out, "round")):
             raise _busy(out)
@@ -33,12 +37,19 @@ def round_lock(out: str) -> Iterator[None]:
 
 
 def serving_lock(out: str) -> AbstractContextManager[None]:
-    """Held briefly by whatever changes the versions, the hold or the figures."""
+    """Locks `out` briefly to change its versions, hold or metrics. It waits if it must."""
     return _lock(out, "serving", waits=True)
 
 
 def claim_round(out: str, owner: str, seconds: float, is_new: bool) -> Lease:
-    """For a round whose steps are processes of their own. Each claims it as the same `owner`."""
+    """Claims the output folder for a round whose steps are separate processes, or raises Busy.
+
+    Args:
+      out: the output folder.
+      owner: the round's name, which is the same for all its steps.
+      seconds: how long the claim lasts unless it is renewed.
+      is_new: whether this is the first step, in which case `owner` must not have a claim yet.
+    """
     lease = Lease(_leases(out, "round"), owner, seconds)
     with _lock(out, "round", waits=False) if files.is_local(out) else ExitStack():
         if (is_new and owner in holders(lease.folder)) or not lease.claim():
@@ -56,7 +67,7 @@ def _leases(out: str, name: str) -> str:
 
 @contextmanager
 def _lock(out: str, name: str, waits: bool) -> Iterator[None]:
-    """The thread that holds it may take it again."""
+    """Takes the lock `name`. It is reentrant: the thread that holds it may take it again."""
     key = threading.get_ident(), _leases(out, name)
     with ExitStack() as stack:
         if files.is_local(out):

@@ -11,11 +11,15 @@ ROUNDS_IN_HISTORY = 1_000
 
 
 def prune(folder: OutputFolder, keep_versions: int) -> None:
-    """Keeps the newest versions, the state of every model that has a version, and the history."""
+    """Removes the old versions, unused training state and oldest history from `folder`.
+
+    It keeps the newest `keep_versions` versions, and as many that no takedown has replaced.
+    """
     with serving_lock(folder.path):
         records = folder.version_records()
         ours = [record for version, record in records.items() if record.version == version]
-        # Taking items down must not push out the models that a rollback needs.
+        # A takedown publishes the same model again. Such copies must not push out the older models
+        # that a rollback needs.
         replaced = {record.replaces for record in ours}
         models = [record for record in ours if record.version not in replaced][-keep_versions:]
         for record in (record for record in ours[:-keep_versions] if record not in models):
@@ -30,7 +34,7 @@ def prune(folder: OutputFolder, keep_versions: int) -> None:
 
 
 def sweep_versions(folder: OutputFolder) -> None:
-    """Removes what a killed round left of a version. A new server would try to load it."""
+    """Removes the partial versions that killed rounds left, which a server would try to load."""
     with serving_lock(folder.path):
         for version in filter(folder.is_unfinished, files.numbered_children(folder.serving)):
             if record := folder.version_record(version):
@@ -38,13 +42,14 @@ def sweep_versions(folder: OutputFolder) -> None:
 
 
 def _remove_version(folder: OutputFolder, record: VersionRecord) -> None:
-    # The record goes last, so that a round that is killed here leaves the rest to the next.
+    # Remove the record last, so that if we are killed here the next round can finish the job.
     last = files.record_path(ASSETS, VersionRecord)
     paths = [GRAPH, *(path for path in record.files if path != last), last]
     files.remove_files(folder.version_path(record.version), paths)
 
 
 def forget_refused(folder: OutputFolder, still_left_out: list[RefusedEvents]) -> None:
+    """Removes every record of refused events from `folder`, except for `still_left_out`."""
     kept = {record.id for record in still_left_out}
     for name in set(files.children(folder.private("refused"), MODEL_ID)) - kept:
         files.remove_file(files.record_path(folder.refused_path(name), RefusedEvents))

@@ -34,6 +34,13 @@ COLD_SETTINGS = (
 
 
 def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
+    """Decides whether a round starts warm or cold.
+
+    Args:
+      folder: the output folder.
+      config: the round's settings, which are compared with those of the serving model.
+      cold: whether the user asked for a cold start.
+    """
     version = folder.now_serving().version
     if version is None:
         return Start(is_forced_cold=cold)
@@ -48,7 +55,7 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
         for settings in (model.settings, config)
     )
     reason = "--cold was given" if cold else _why_cold(model, old, new)
-    # Other rewards, or another correction, give the same skill another score.
+    # Earlier scores are not comparable once the rewards or the correction have changed.
     is_comparable = _keeps_rewards(model, new) and old.model.correction == new.model.correction
     return Start(
         warm=not reason,
@@ -63,7 +70,7 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
 
 
 def _keeps_rewards(model: ModelRecord, config: Config) -> bool:
-    """A reward for a type of event that the model has not met changes nothing that it learned."""
+    """Whether the rewards are unchanged for the event types that the model has learned from."""
     if config.rewards is None:
         return model.settings.rewards is None
     return all(reward_of(name, config.rewards) == old for name, old in model.rewards.items())

@@ -15,6 +15,7 @@ from intentrec.schemas.split import SplitPlan
 
 
 def describe_data(events: str, plan: SplitPlan) -> DataMetrics:
+    """Returns a round's data figures, from its `events` artifact's folder and its split `plan`."""
     summary = files.read_record(events, LogSummary)
     return DataMetrics(
         **summary.model_dump(include=set(DataMetrics.model_fields)),
@@ -35,7 +36,15 @@ def describe_round(
     evaluation: Evaluation,
     gate: GateResult,
 ) -> Metrics:
-    """The figures of a round that trained `candidate`, with the Gate's verdict."""
+    """Returns the figures of a round that trained a model, with the Gate's verdict.
+
+    Args:
+      config: the round's settings.
+      candidate: the model that would ship, and what it was made from.
+      training: the summaries of the Trainer and of CatchUp, under those names.
+      evaluation: the Evaluator's result.
+      gate: the Gate's result.
+    """
     start = candidate.start
     cold = f"Started cold, since {start.reason}." if start.reason else ""
     return Metrics(
@@ -52,7 +61,7 @@ def describe_round(
 
 
 def conclude(folder: OutputFolder, config: Config, metrics: Metrics) -> Metrics:
-    """Every round that reaches a verdict ends here."""
+    """Records `metrics` and prunes `folder`. Every round that reaches a verdict ends here."""
     recorded = record_round(folder, metrics)
     prune(folder, config.output.keep_versions)
     return recorded
@@ -69,7 +78,18 @@ def record_unchanged(folder: OutputFolder, config: Config, data: DataMetrics) ->
 def quick_verdict(
     folder: OutputFolder, config: Config, paths: list[str], items: Items, cold: bool
 ) -> Metrics | None:
-    """Records a hold, or that nothing has changed, where that is plain without running a step."""
+    """Records a verdict of `held` or `unchanged`, if that is clear without running any step.
+
+    Args:
+      folder: the output folder.
+      config: the round's settings.
+      paths: the log's files.
+      items: the items table.
+      cold: whether the user asked for a cold start, which rules out `unchanged`.
+
+    Returns:
+      The recorded figures, or None if the round has to run.
+    """
     latest, serving = latest_round(folder), folder.now_serving().model_id
     if latest is None:
         return None

@@ -13,7 +13,16 @@ from intentrec.schemas.signatures import UNAVAILABLE_FILE
 
 
 def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | None = None) -> int:
-    """Copies aside, then moves: TF Serving loads a version as soon as it appears."""
+    """Publishes an export as the next version, and returns that version's number.
+
+    It is copied aside and then moved, since TF Serving loads a version as soon as it appears.
+
+    Args:
+      folder: the output folder.
+      export: the SavedModel's folder.
+      model_id: the model's id.
+      replaces: for a takedown, the version of the same model that this one replaces.
+    """
     with serving_lock(folder.path):
         # A number is never used twice, even if someone has deleted that version.
         latest = latest_round(folder)
@@ -28,7 +37,8 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
             version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
         )
         files.write_record(files.join(staged, ASSETS), record)
-        # The record says whose it is, and nothing can be loaded until the graph is there.
+        # The record goes first, to mark the version as ours. The graph goes last, because nothing
+        # can be loaded without it.
         first = files.record_path(ASSETS, VersionRecord)
         files.move_tree(staged, folder.version_path(version), first, last=GRAPH)
     return version
@@ -45,7 +55,7 @@ def why_held(folder: OutputFolder) -> str | None:
 
 
 def restorable_versions(folder: OutputFolder) -> dict[int, str]:
-    """The model of each version that we published and that is still whole."""
+    """Returns the model id of each version in `folder` that we published and that is whole."""
     return {
         version: record.model_id
         for version, record in folder.version_records().items()
@@ -54,9 +64,15 @@ def restorable_versions(folder: OutputFolder) -> dict[int, str]:
 
 
 def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int]:
-    """Serves `version` again as the highest, and holds publishing. Returns both of its numbers.
+    """Publishes an earlier version again as the highest, and holds further publishing.
 
-    The default is the model that the serving one replaced, so each rollback goes further back.
+    Args:
+      folder: the output folder.
+      version: the version to restore. The default is the model that the serving one replaced, so
+        each rollback goes further back.
+
+    Returns:
+      The restored version's old number, and the number under which it now serves.
     """
     folder.require_rounds()
     with serving_lock(folder.path):

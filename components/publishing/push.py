@@ -14,17 +14,18 @@ from intentrec.schemas.metrics import Metrics
 
 
 def push(state: RoundState, metrics: Metrics, page: str) -> Metrics:
-    """Returns the round's figures as they were recorded.
+    """Publishes the model or sets its events aside, and returns the round's recorded figures.
 
     Args:
       state: the round, with the model that the Gate judged.
       metrics: its figures, with the Gate's verdict. A hold overrules that.
-      page: its report.
+      page: its report, as HTML.
     """
     folder, candidate, gate = state.folder, state.candidate, metrics.gate
     assert gate and metrics.model_id
     if gate.passed:
-        state.keep(metrics.model_id, metrics.training, gate)  # First, so that no version lacks it.
+        # Save the training state before publishing, so that no version is ever without it.
+        state.keep(metrics.model_id, metrics.training, gate)
     with serving_lock(folder.path):
         held = why_held(folder)
         if not held and folder.now_serving().version != candidate.start.version:

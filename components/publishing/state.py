@@ -21,6 +21,15 @@ from intentrec.schemas.split import SplitPlan
 
 @dataclass(frozen=True)
 class RoundState:
+    """Writes what later rounds need to know of this one.
+
+    Args:
+      folder: the output folder.
+      config: the round's settings.
+      candidate: the model that the Gate judged, and what it was made from.
+      workers: runs the task that writes each shard's ledger.
+    """
+
     folder: OutputFolder
     config: Config
     candidate: Candidate
@@ -31,7 +40,13 @@ class RoundState:
         return files.read_record(self.candidate.events, LogSummary)
 
     def keep(self, model_id: str, training: dict[str, TrainingSummary], gate: GateResult) -> None:
-        """Everything that a round needs to continue from this model."""
+        """Saves everything that a later round needs to continue from this model.
+
+        Args:
+          model_id: the model's id.
+          training: the summaries of the Trainer and of CatchUp, under those names.
+          gate: the Gate's result.
+        """
         candidate, start, plan = self.candidate, self.candidate.start, self.candidate.plan
         state, incumbent = self.folder.state_path(model_id), start.incumbent
         files.copy_file(files.join(candidate.model, CHECKPOINT), files.join(state, CHECKPOINT))
@@ -60,7 +75,8 @@ class RoundState:
         incumbent, path = start.incumbent, self.folder.refused_path(model_id)
         if incumbent is None:
             return []
-        # Other settings can make the whole log look new.
+        # Changed settings can make the whole log look new, so a cold round sets aside only the
+        # events after the incumbent's newest.
         since = 0 if start.warm else to_millis(incumbent.newest_event) + 1
         span = (since, plan.before_end.stop)
         write = partial(_write_new, events=self.candidate.events, span=span, ledger=path)
@@ -88,7 +104,7 @@ def _write_learned(number: int, events: str, plan: SplitPlan, ledger: str) -> in
 
 
 def _write_new(number: int, events: str, span: tuple[int, int], ledger: str) -> list[int] | None:
-    """Returns how many they are, with their first and last time."""
+    """Writes a ledger of a shard's new events in `span`. Returns [count, first ms, last ms]."""
     shard = Shard.read(events, number)
     is_inside = (shard.time >= span[0]) & (shard.time < span[1])
     shard = shard.where(is_inside & (shard.status == EventStatus.NEW))

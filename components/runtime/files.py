@@ -16,7 +16,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from intentrec.schemas.records import Record
 
-FileSystems.set_options(PipelineOptions([]))  # Some of them open nothing until they have options.
+# Some of Beam's file systems cannot open a file until they have options.
+FileSystems.set_options(PipelineOptions([]))
 join = FileSystems.join
 exists = FileSystems.exists
 
@@ -63,17 +64,18 @@ def absolute(path: str | os.PathLike[str]) -> str:
 
 
 def stamp(path: str) -> str:
-    """Changes whenever the file is written."""
+    """Returns text that changes whenever the file at `path` is written."""
     if is_local(path):
-        status = os.stat(path)  # A tool can put the time of modification back, but not ctime.
+        # ctime is included because a program can restore mtime, but not ctime.
+        status = os.stat(path)
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
     found = FileSystems.get_filesystem(path).metadata(path)
     return f"{found.size_in_bytes} {found.last_updated_in_seconds}"
 
 
 def file_sizes(folder: str) -> dict[str, int]:
-    """Of every file at any depth, by its path relative to `folder`."""
-    if is_local(folder):  # Beam's listing fails if a file goes meanwhile.
+    """Returns the size in bytes of every file under `folder`, by its relative path."""
+    if is_local(folder):  # Beam's listing fails if a file is deleted while it runs.
         sizes = {}
         for inner, _, names in os.walk(folder):
             for path in (os.path.join(inner, name) for name in names):
@@ -90,7 +92,7 @@ def list_files(folder: str) -> list[str]:
 
 
 def children(folder: str, pattern: str) -> list[str]:
-    """The names in `folder` that match a regular expression."""
+    """Lists the names in `folder` that match the regular expression `pattern`."""
     names = {path.partition("/")[0] for path in list_files(folder)}
     return sorted(name for name in names if re.fullmatch(pattern, name))
 
@@ -111,14 +113,18 @@ def copy_file(source: str, target: str) -> None:
 
 
 def sync(path: str) -> None:
-    """Or a power cut could keep a later rename and lose the bytes."""
+    """Flushes `path` to disk, so that a power cut after a rename cannot lose its contents."""
     if is_local(path):
         with open(path, "rb") as file:
             os.fsync(file.fileno())
 
 
 def move_tree(source: str, target: str, first: str, last: str) -> None:
-    """At once on a disk. In a bucket the files appear one by one, from `first` to `last`."""
+    """Moves the folder `source` to `target`, which on a disk is one atomic rename.
+
+    In a bucket the files appear one by one, starting with the relative path `first` and ending with
+    `last`.
+    """
     if is_local(target):
         os.makedirs(os.path.dirname(target), exist_ok=True)
         os.rename(source, target)
@@ -133,10 +139,10 @@ def read_bytes(path: str) -> bytes:
 
 
 def find_text(path: str) -> str | None:
-    """None if there is no such file, also if it went while we were asking."""
+    """Returns the text at `path`, or None if it is missing or is deleted while being read."""
     try:
         return read_bytes(path).decode() if exists(path) else None
-    except Exception:  # Each file system has its own.
+    except Exception:  # Each file system raises its own kind of error for a missing file.
         if exists(path):
             raise
         return None
@@ -152,7 +158,10 @@ def write_text(path: str, text: str) -> None:
 
 
 def replace_bytes(path: str, content: bytes) -> None:
-    """A reader sees the old file or the new, and never a part. Writers must take turns."""
+    """Writes `content` to `path` so that a reader sees either the whole old file or the new one.
+
+    Only one process may write to a path at a time.
+    """
     if not is_local(path):  # An object appears only when it is whole.
         write_bytes(path, content)
         return
@@ -182,6 +191,7 @@ def read_record[R: Record](folder: str, kind: type[R]) -> R:
 
 
 def find_record[R: Record](folder: str, kind: type[R]) -> R | None:
+    """Reads the record of type `kind` from `folder`, or returns None if there is none."""
     text = find_text(record_path(folder, kind))
     return None if text is None else kind.model_validate_json(text)
 

@@ -3,9 +3,9 @@
 import joblib
 import psutil
 
-_BYTES_PER_THREAD = 1 << 30  # Each holds a bucket.
+_BYTES_PER_THREAD = 1 << 30  # Each thread holds one shard in memory.
 
 
 def usable_threads() -> int:
-    """One for each core, within a container's quota too."""
+    """Returns one thread for each core in the container's quota, or fewer if memory is short."""
     return max(min(joblib.cpu_count(), psutil.virtual_memory().total // _BYTES_PER_THREAD), 1)

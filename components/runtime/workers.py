@@ -15,14 +15,20 @@ from intentrec.schemas.errors import InputError
 
 @dataclass(frozen=True)
 class Workers:
-    """Runs one task per file or bucket. Rows travel through files, never through Beam's shuffle,
-    which the local runner would hold in memory."""
+    """Runs one task for each file or shard, on Beam.
+
+    Rows travel through files, because the local runner would hold Beam's shuffle in memory.
+
+    Args:
+      options: Beam's options, which choose the runner.
+      folder: where the tasks' results are collected.
+    """
 
     options: PipelineOptions
-    folder: str  # Somewhere that every worker can write.
+    folder: str  # Every worker must be able to write here.
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        """Returns each task's result, which must be small and fit JSON, in the tasks' order."""
+        """Returns `function`'s result for each of `tasks`, in order. Each must be small JSON."""
         if not tasks:
             return []
         results = files.join(self.folder, f"results-{uuid.uuid4().hex}")
@@ -47,6 +53,6 @@ def _run_task(numbered: tuple[int, Any], function: Callable[[Any], Any], results
     number, task = numbered
     try:
         reply = {"result": function(task)}
-    except InputError as error:  # Beam would retry it, then wrap it in a traceback.
+    except InputError as error:  # If it escaped, Beam would retry it and wrap it in a traceback.
         reply = {"error": str(error)}
     files.write_text(files.join(results, str(number)), json.dumps(reply))

@@ -20,6 +20,15 @@ _MADE_UP = {tf.string: "warm-up", tf.bool: True, tf.int32: 1, tf.int64: 1}
 def write_assets(
     export: str, signatures: dict[str, Specs], catalog: Catalog, config: Config, model_id: str
 ) -> None:
+    """Writes an export's card, and a warm-up request for each of its signatures.
+
+    Args:
+      export: the SavedModel's folder.
+      signatures: the input specs of each signature, by its name.
+      catalog: gives the event types and context columns that the model knows.
+      config: the round's settings.
+      model_id: the model's id.
+    """
     card = ExportCard(
         model_id=model_id,
         signatures=list(signatures),

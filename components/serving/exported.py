@@ -13,19 +13,24 @@ from intentrec.components.runtime import files
 from intentrec.schemas.metrics import AT
 
 _BATCH = 256
-_CELLS = 200_000  # Of one input in a batch.
-_LOGITS = 30_000_000  # In a batch that is scored over the whole catalogue.
+_CELLS = 200_000  # The most values that one input may have in a batch.
+_LOGITS = 30_000_000  # The most logits in a batch that is scored over the whole catalogue.
 
 
 class Export:
-    """A table has a column for each input. Those of rank 2 are lists of any length."""
+    """The SavedModel in `folder`, loaded into this process.
+
+    Its methods take a table of requests, with a row for each request and a column for each input.
+    Inputs of rank 2 are columns of lists, of any length.
+    """
 
     def __init__(self, folder: str) -> None:
         with tempfile.TemporaryDirectory() as copy:
             if not files.is_local(folder):  # Beam reads more file systems than TensorFlow does.
                 files.copy_tree(folder, copy)
             self._loaded = tf.saved_model.load(folder if files.is_local(folder) else copy)
-        self._items = max(weight.shape[0] for weight in self._loaded.weights)  # At least.
+        # The longest weight has a row for each item, so this is an upper bound on their number.
+        self._items = max(weight.shape[0] for weight in self._loaded.weights)
         self.functions = dict(self._loaded.signatures)
         if hasattr(self._loaded, "attention"):
             self.functions["attention"] = self._loaded.attention
@@ -39,11 +44,11 @@ class Export:
 
     @property
     def is_finite(self) -> bool:
-        """Whether its weights are, and every score that `rank` has seen so far."""
+        """Whether all its weights, and all scores that `rank` has seen so far, are finite."""
         return self._has_finite_scores and self._has_finite_weights
 
     def rank(self, requests: pa.Table, length: int = AT) -> list[list[str]]:
-        """The first items of `serving_default` for each request."""
+        """Returns the first `length` item ids of `serving_default` for each of `requests`."""
         rankings: list[list[str]] = [[]] * len(requests)
         for rows, reply in self.batches("serving_default", requests):
             for row, items in zip(rows, reply["item_ids"][:, :length], strict=True):
@@ -52,7 +57,10 @@ class Export:
         return rankings
 
     def call(self, signature: str, requests: pa.Table) -> dict[str, np.ndarray]:
-        """For a signature whose outputs are equally wide in every batch."""
+        """Returns each output of `signature` as [requests, ...], in the order of `requests`.
+
+        The outputs must be equally wide in every batch.
+        """
         rows, replies = zip(*self.batches(signature, requests), strict=True)
         back = np.argsort(np.concatenate(rows))
         return {name: np.concatenate([r[name] for r in replies])[back] for name in replies[0]}
@@ -60,13 +68,13 @@ class Export:
     def batches(
         self, signature: str, requests: pa.Table
     ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-        """The rows of each batch, and its reply."""
+        """Yields each batch's row numbers in `requests`, with the reply of `signature`."""
         function = self.functions[signature]
         specs = function.structured_input_signature[1]
         most = (
             _BATCH if signature != "log_probabilities" else min(_BATCH, _LOGITS // self._items + 1)
         )
-        # Similar lengths together, so that little of a batch is padding.
+        # Batch histories of similar length together, so that little of a batch is padding.
         lengths = pc.list_value_length(requests["timestamps"]).to_numpy()
         order, start = np.argsort(-lengths, kind="stable"), 0
         requests = requests.select(list(specs)).combine_chunks()
@@ -78,7 +86,7 @@ class Export:
 
 
 def with_controls(requests: pa.Table, **controls: object) -> pa.Table:
-    """Adds the inputs of `recommend`, the same in every row. Those that are not given are off."""
+    """Adds the `controls` of `recommend` to every row of `requests`. All but `k` default to off."""
     off = {"exclude_ids": [""], "exclude_seen": False, "categories": [""], "explore": 0, "seed": 0}
     for name, value in (off | controls).items():
         requests = requests.append_column(name, [pa.repeat(value, len(requests))])

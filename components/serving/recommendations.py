@@ -1,4 +1,4 @@
-"""Recommendations for the users of a log, as a Beam job over the event table's buckets."""
+"""Recommendations for the users of a log, as a Beam job over the event table's shards."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -26,7 +26,18 @@ _ROWS_PER_TABLE = 1_000_000
 
 @dataclass(frozen=True)
 class RecommendJob:
-    """Asks at the time `now`, with each user's events and the context of their newest."""
+    """Asks an export about each user, with their events and the context of their newest event.
+
+    Args:
+      export: the SavedModel's folder.
+      card: the export's card.
+      events: the event table's folder.
+      now: the time of the requests, in ms since the epoch.
+      k: how many items for each user.
+      exclude_seen: whether to leave out each user's history.
+      user: the id of the only user to recommend to.
+      folder: where to write the results.
+    """
 
     export: str
     card: ExportCard
@@ -34,11 +45,11 @@ class RecommendJob:
     now: int
     k: int
     exclude_seen: bool
-    user: str | None  # Or all of them.
+    user: str | None  # None means every user.
     folder: str
 
     def write_shard(self, number: int) -> list[str]:
-        """Returns the paths of tables in SCHEMA."""
+        """Recommends to the users of shard `number`. Returns the paths of tables in SCHEMA."""
         shard = Shard.read(self.events, number)
         if self.user is not None:
             shard = shard.where(shard.indices_in("user_id", pa.array([self.user])) > 0)
@@ -82,5 +93,8 @@ class RecommendJob:
 
 @lru_cache(maxsize=1)
 def _load(export: str, model_id: str) -> Export:
-    """Once for all of a worker's buckets. A path can come to hold another model."""
+    """Loads an export once for all of a worker's shards.
+
+    `model_id` is part of the cache's key, since the same path may later hold another model.
+    """
     return Export(export)

@@ -1,4 +1,4 @@
-"""Carries out an order with `tf.distribute`. As a program, it is one worker's part in one."""
+"""Runs a training job with `tf.distribute`. As a program, it runs one worker's share of a job."""
 
 import math
 import sys
@@ -14,6 +14,7 @@ from intentrec.models.training.strategy import Strategy
 
 
 def learn(training: Training, job: TrainingJob, logs: str) -> Outcome:
+    """Runs `training` for as long as `job` says, and writes learning curves under `logs`."""
     seconds = job.seconds or math.inf
     if job.steps is None:
         return training.fit(job.held_out, seconds, logs)
@@ -21,6 +22,7 @@ def learn(training: Training, job: TrainingJob, logs: str) -> Outcome:
 
 
 def learn_together(job: TrainingJob, strategy: Strategy) -> None:
+    """Runs this worker's share of `job` under `strategy`. Worker 0 writes the results."""
     catalog, recency = read_catalog(job.catalog), np.array(job.recency)
     training = Training(catalog, job.config, job.paths, recency, job.warm_batch_size, strategy)
     training.checkpoint.restore(files.read_bytes(files.join(job.folder, START)))
@@ -29,7 +31,8 @@ def learn_together(job: TrainingJob, strategy: Strategy) -> None:
     if strategy.index == 0:
         files.write_bytes(files.join(job.folder, END), training.checkpoint.saved())
         files.write_record(job.folder, outcome)
-    strategy.mean(0)  # A worker that left sooner would look to the others as if it had died.
+    # Wait for all workers, since one that left early would look to the others as if it had died.
+    strategy.mean(0)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How a Trainer hands its steps to workers on other machines: by files in the output folder.
 
-Nothing here imports TensorFlow, which a worker must start afresh for each order.
+Nothing here imports TensorFlow, which a worker must start afresh for each job.
 """
 
 import time
@@ -20,7 +20,20 @@ START, END = "start.npz", "end.npz"
 
 
 class TrainingJob(Record):
-    """Takes the checkpoint START in `folder` to END, and leaves an `Outcome` beside it."""
+    """A request to train from the checkpoint START, and write END and an `Outcome` beside it.
+
+    Args:
+      id: tells this job from earlier ones.
+      config: the round's settings.
+      catalog: the catalog's folder.
+      paths: the files of training examples.
+      recency: [TICKS], how much an event in each tick counts.
+      warm_batch_size: in a warm round, the batch size of its checkpoint; otherwise 0.
+      steps: how many steps to train for.
+      held_out: the files of validation examples.
+      seconds: the time limit, or None for no limit.
+      folder: where the checkpoints and the outcome are kept.
+    """
 
     FILE = "Order.json"
 
@@ -30,23 +43,24 @@ class TrainingJob(Record):
     paths: list[str]
     recency: list[float]
     warm_batch_size: int
-    steps: int | None  # Or until the score on `held_out` stops rising.
+    steps: int | None  # None trains until the score on `held_out` stops rising.
     held_out: list[str]
     seconds: float | None
     folder: str
 
     def report_path(self, worker: int) -> str:
-        """Holds why the worker failed, or nothing if it has finished."""
+        """The file in which `worker` says why it failed. It is empty if the worker succeeded."""
         return files.join(self.folder, f"worker-{worker}-{self.id}")
 
 
 class JobBoard:
-    """Holds the order while its Trainer waits, and a lease for each party that is alive."""
+    """Holds a job in `folder` while its Trainer waits, and a lease for each live participant."""
 
     def __init__(self, folder: OutputFolder) -> None:
         self.path = folder.private("training")
 
     def lease(self, job: TrainingJob, party: int | str) -> Lease:
+        """Returns the lease that shows `party`, a worker's index or "trainer", to be alive."""
         return Lease(files.join(self.path, job.id), str(party), SILENT_SECONDS)
 
     def is_open(self, job: TrainingJob) -> bool:
@@ -57,7 +71,7 @@ class JobBoard:
         return job if job and self.is_open(job) else None
 
     def place(self, job: TrainingJob) -> None:
-        """Returns once every worker has finished it."""
+        """Posts `job`, and returns once every worker has finished it."""
         files.remove_tree(self.path)
         with self.lease(job, "trainer").kept():
             files.write_record(self.path, job)

@@ -1,1 +1,1 @@
-"""The `intentrec` command: a file for each subcommand, with what it prints."""
+"""The `intentrec` command: its subcommands, and what they print."""

@@ -29,7 +29,7 @@ def demo_command(options: argparse.Namespace) -> int:
 
 
 def run_demo(out: str, on_step: Callable[[str], None]) -> tuple[Metrics, str]:
-    """Returns the round's figures, and some recommendations as text."""
+    """Runs a round on a simulated log in `out`. Returns its figures and some recommendations."""
     folder, path, log = OutputFolder(out), files.join(out, _LOG), simulate()
     if folder.versions() and not files.exists(path):
         raise InputError(
@@ -42,7 +42,7 @@ def run_demo(out: str, on_step: Callable[[str], None]) -> tuple[Metrics, str]:
 
 
 def _describe_recommendations(export: str, log: pd.DataFrame) -> str:
-    """For each hidden intent, one user in the middle of such a visit."""
+    """Shows, for each hidden intent, the recommendations to a user midway through such a visit."""
     from intentrec.components.serving.exported import Export  # It loads TensorFlow.
 
     is_settled = log.groupby(["user_id", "intent"]).timestamp.diff(4) < 20 * 60_000

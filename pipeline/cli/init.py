@@ -18,7 +18,10 @@ _UNWELCOME = r"refund|return|cancel|remove|delete|dislike|hate|skip|report|block
 
 @dataclass
 class Draft:
-    """All text from the log is quoted and escaped, so it can steer neither YAML nor a terminal."""
+    """A config's `lines` so far, with the `guesses` and `questions` to print for the user.
+
+    Text from the log is quoted and escaped, so that it cannot inject YAML or terminal codes.
+    """
 
     lines: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
@@ -34,7 +37,7 @@ def init_command(options: argparse.Namespace) -> int:
 
 
 def init(log: str, file: str) -> str:
-    """Returns what to tell the user."""
+    """Writes a config for `log` to the new YAML `file`. Returns what to tell the user."""
     if not file.lower().endswith((".yaml", ".yml")):
         raise InputError(f"-o {file}: its name must end in .yaml")
     if os.path.lexists(file):
@@ -64,7 +67,7 @@ def init(log: str, file: str) -> str:
 
 
 def _quoted(value: object) -> str:
-    """JSON is YAML, as long as a character past U+FFFF is not split into two escapes."""
+    """Quotes a value as JSON, which is valid YAML if no character is split into two escapes."""
     text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
 

@@ -13,6 +13,7 @@ from intentrec.schemas.errors import Busy, InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command in `arguments`, or else in `sys.argv`, and returns its exit status."""
     options = _parser().parse_args(arguments)
     # Beam and Google's client libraries warn at length, and some commands have no log file.
     logging.captureWarnings(True)

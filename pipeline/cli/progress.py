@@ -13,7 +13,7 @@ from rich.console import Console
 
 @contextmanager
 def quiet_progress(log: IO[str]) -> Iterator[Callable[[str], None]]:
-    """Yields a function to call as each step starts."""
+    """Sends all output to the file `log`, and yields a function to call as each step starts."""
     with _redirected(log) as terminal:
         console = Console(file=terminal, highlight=False, markup=False)
         step, started = "Starting", time.perf_counter()
@@ -34,13 +34,16 @@ def quiet_progress(log: IO[str]) -> Iterator[Callable[[str], None]]:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """TFX says these for every pair of steps, and for every input."""
+    """Drops the messages that TFX repeats for every pair of steps and for every input."""
     return not str(record.msg).startswith(("Skipping component", "ArtifactQuery."))
 
 
 @contextmanager
 def _redirected(log: IO[str]) -> Iterator[IO[str]]:
-    """By file descriptor, since TensorFlow's C++ writes past `sys.stderr`. Yields the terminal."""
+    """Redirects stdout and stderr to `log`, and yields a stream to the terminal.
+
+    It swaps the file descriptors, since TensorFlow's C++ code bypasses `sys.stderr`.
+    """
     streams = (sys.stdout, sys.stderr)
     saved = [os.dup(descriptor) for descriptor in (1, 2)]
     logging.basicConfig(

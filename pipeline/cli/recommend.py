@@ -45,7 +45,7 @@ def _check_target(file: str, logs: list[str]) -> None:
 
 
 def save(tables: Iterable[pa.Table], file: str) -> None:
-    """The file appears whole, or not at all."""
+    """Writes `tables` to `file`, as CSV or Parquet by its name. It appears whole or not at all."""
     folder, name = os.path.split(os.path.abspath(file))
     staged = os.path.join(folder, f".{name}.staged")
     with open(staged, "wb") as sink:
@@ -64,7 +64,7 @@ def write(tables: Iterable[pa.Table], sink: IO[bytes], as_csv: bool) -> None:
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
-    """An apostrophe goes before an id that a spreadsheet would run."""
+    """Puts an apostrophe before any id that a spreadsheet would run as a formula."""
     for name in ("user_id", "item_id"):
         ids = table[name]
         is_formula = pc.and_not(
@@ -77,7 +77,7 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 
 
 def as_text(table: pa.Table) -> str:
-    """One user's. Characters that would steer a terminal are spelled out."""
+    """Formats one user's `table`, escaping any characters that would control a terminal."""
     lines = [f"{'rank':>4}  {'score':>8}  item"]
     for row in table.to_pylist():
         item = row["item_id"] if row["item_id"].isprintable() else repr(row["item_id"])

@@ -23,7 +23,7 @@ def run_command(options: argparse.Namespace) -> int:
 
 
 def step_command(options: argparse.Namespace) -> int:
-    """Everything goes to the pod's log, a fault's traceback too."""
+    """Runs one step in a pod. All output, including any traceback, goes to the pod's log."""
     warnings.simplefilter("ignore", FutureWarning)
     logging.basicConfig(level=logging.INFO, force=True)
     from intentrec.pipeline.runners.pods import run_first_step, run_later_step
@@ -43,8 +43,10 @@ def step_command(options: argparse.Namespace) -> int:
 
 
 def print_round(metrics: Metrics, out: str) -> int:
+    """Prints the `metrics` of a round in the folder `out`, and returns the exit status."""
 
-    from intentrec.pipeline.cli.summary import round_as_text  # A config error need not load Beam.
+    # This is imported late, so that a config error is reported without loading Beam.
+    from intentrec.pipeline.cli.summary import round_as_text
 
     print(round_as_text(metrics, out))
     return REFUSED if metrics.verdict in ("refused", "held") else DONE

@@ -20,13 +20,15 @@ LOG_FILE = "intentrec.log"
 
 @contextmanager
 def progress_in(out: str) -> Iterator[Callable[[str], None]]:
+    """Locks `out`, logs to a file there, and yields a function to call as each step starts."""
     from intentrec.components.output.locks import round_lock
     from intentrec.components.runtime import files
     from intentrec.pipeline.cli.progress import quiet_progress
 
     with ExitStack() as stack:
         try:
-            stack.enter_context(round_lock(files.absolute(out)))  # Or we might empty a round's log.
+            # Lock first, since opening the log file would empty that of a running round.
+            stack.enter_context(round_lock(files.absolute(out)))
             path = kept = files.join(out, LOG_FILE)
             if not files.is_local(out):
                 path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), LOG_FILE)

@@ -29,7 +29,16 @@ def run_simulation(
     users: int = 1_200,
     on_step: OnStep = lambda step: None,
 ) -> Comparison:
-    """Each variant gets a world of its own for each seed. Writes comparison.json to `out`."""
+    """Compares variants on simulated users, with a separate world for each variant and seed.
+
+    Args:
+      variants: each variant's settings, by name. The first is the control.
+      out: the folder to write comparison.json to.
+      seeds: how many seeds to run each variant with.
+      days: how many days the models serve, after one day of random recommendations.
+      users: how many users each world has.
+      on_step: called with a label as each variant and seed starts.
+    """
     folder = OutputFolder(files.absolute(out))
     numbers = [next(iter(variants.values())).seed + n for n in range(seeds)]
     results: dict[str, list[PerUser]] = {name: [] for name in variants}
@@ -45,7 +54,10 @@ def run_simulation(
 
 
 def run_loop(config: Config, work: str, days: int, users: int) -> pd.DataFrame:
-    """The whole log, with each row's `day`. Day 0 shows items at random, and `days` follow it."""
+    """Simulates `users` in the folder `work`, and returns the whole log with each row's `day`.
+
+    Day 0 shows items at random. Each of the `days` after it starts with a round on `config`.
+    """
     world, logs, out = (
         World(users, config.seed),
         os.path.join(work, "log"),
@@ -92,7 +104,10 @@ def with_histories(requests: pd.DataFrame, log: pd.DataFrame) -> pa.Table:
 
 
 def measure(log: pd.DataFrame, users: int) -> PerUser:
-    """The paper's two measures, per user and day. Enjoyment is the number of clicks."""
+    """Returns the paper's two measures from `log`, for each day and averaged over `users`.
+
+    Enjoyment is the number of clicks, and topics the number of distinct categories clicked.
+    """
     clicks = log[log.event_type == "click"]
     figures: dict[str, float] = {}
     for name, rows in (

@@ -16,7 +16,7 @@ from intentrec.schemas.config import Config, ModelConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import TrainingSummary
 
-# What cannot vary. Under any other setting, variants can be scored on the same held-out actions.
+# These settings cannot vary, since all variants are scored on the same held-out actions.
 _SHARED = set(Config.model_fields) - {"model", "training", "serving", "behaviour", "seed"}
 
 
@@ -26,13 +26,20 @@ def run_comparison(
     seeds: int = 3,
     on_step: Callable[[str], None] = lambda step: None,
 ) -> Comparison:
-    """Each variant's difference from the first. Also writes it to comparison.json in `out`."""
+    """Trains and scores each variant, and returns its difference from the first.
+
+    Args:
+      variants: each variant's settings, by name. The first is the control.
+      out: the folder to write comparison.json to.
+      seeds: how many seeds to train each variant with.
+      on_step: called with each step's name as it starts.
+    """
     folder, control = OutputFolder(files.absolute(out)), next(iter(variants.values()))
     for config in variants.values():
         _check_comparable(config, control)
     numbers = [control.seed + n for n in range(seeds)]
     with round_lock(folder.path):
-        folder.read_record()  # Refuses a later format.
+        folder.read_record()  # This raises if a later release wrote the folder.
         check_header(find_log_files(control, folder.own_paths)[0], control)
         with work_folder(folder, control, 0) as root:  # The next round clears it, if we are killed.
             try:
@@ -70,7 +77,8 @@ def _train(
     def examples_key(config: Config) -> tuple[object, ...]:
         return config.behaviour, config.model.kind, config.model.correction
 
-    # One set of cases scores them all: the control's, with all that any variant can read.
+    # All variants are scored on one set of cases. They are the control's, but with the longest
+    # history and the fullest correction that any variant needs.
     configs = list(variants.values())
     history = max(config.behaviour.history for config in configs)
     correction = min(

@@ -11,7 +11,12 @@ from intentrec.schemas.metrics import Interval
 
 
 def paired_variants(results: dict[str, list[PerUser]], is_relative: bool = False) -> list[Variant]:
-    """`results` has each variant's figures by seed. A figure that some seed lacks is left out."""
+    """Summarises each variant's figures, with their differences from the first variant's.
+
+    Args:
+      results: each variant's figures for each seed. A figure that some seed lacks is left out.
+      is_relative: whether to give differences as fractions of the first variant's mean.
+    """
     ratios = {
         name: {
             figure: [
@@ -39,7 +44,7 @@ def paired_variants(results: dict[str, list[PerUser]], is_relative: bool = False
 
 
 def _over_seeds(differences: list[Ratio], scale: float) -> Interval:
-    """Allows both for the luck of training and for the choice of held-out users."""
+    """Returns an interval that covers the variation between seeds and between held-out users."""
     values, seeds = np.array([difference.value for difference in differences]), len(differences)
     pooled = Ratio(values.mean(), np.mean([d.influence for d in differences], 0))
     variances = np.array([values.var(ddof=1) / seeds, pooled.error**2])
@@ -54,7 +59,8 @@ def comparison_as_text(comparison: Comparison) -> str:
     names = dict.fromkeys(name for variant in comparison.variants for name in variant.figures)
     tables = []
     for name in names:
-        if name.startswith("KL, ") and name != "KL, all":  # These are in the file.
+        # The KL by kind of moment is only in the file.
+        if name.startswith("KL, ") and name != "KL, all":
             continue
         rows = []
         for variant in comparison.variants:

@@ -23,7 +23,7 @@ _COLUMNS = ["user_id", "timestamp", "event_type", "item_id", "category", "device
 @dataclass(frozen=True)
 class Intent:
     name: str
-    search_chance: float  # Before each click.
+    search_chance: float  # The chance of a search before each click.
     seconds_per_event: float
     mean_clicks: float
 
@@ -36,7 +36,14 @@ RETURNING = Intent("returning", 0.0, 180, 3)
 def simulate(
     users: int = 1_000, items_per_topic: int = 40, days: int = 14, seed: int = 0
 ) -> pd.DataFrame:
-    """A log in time order. Its `intent` column is the hidden truth, which no step reads."""
+    """Returns a log in time order. Its `intent` column is the hidden truth, which no step reads.
+
+    Args:
+      users: how many users to simulate.
+      items_per_topic: how many items each of the TOPICS has.
+      days: how long the log is.
+      seed: the random seed.
+    """
     random = np.random.default_rng(seed)
     rows = [
         (f"user-{user}", *event)

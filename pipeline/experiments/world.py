@@ -12,7 +12,7 @@ INTENTS = (HUNTING, BROWSING, RETURNING)
 SLATE, VISITS_PER_DAY, MOST_SLATES = 5, 2, 10
 _ITEMS_PER_TOPIC = 12
 _APPEAL, _BAIT_APPEAL = (0.02, 0.12), 0.25
-_TOPIC_MATCH, _STYLE_MATCH = 2.0, 2.0  # Multiply an ordinary item's appeal.
+_TOPIC_MATCH, _STYLE_MATCH = 2.0, 2.0  # These multiply the appeal of an item that is not bait.
 # The chance of staying for another slate.
 _AFTER_NO_CLICK, _AFTER_CLICK, _AFTER_BAIT = 0.85, 0.95, 0.2
 
@@ -22,7 +22,7 @@ type Policy = Callable[[pd.DataFrame, pd.DataFrame], tuple[np.ndarray, np.ndarra
 
 
 class World:
-    """The same seed gives the same items, users and visits, whatever they are shown."""
+    """An app with `users` users. One `seed` gives the same items and visits under any policy."""
 
     def __init__(self, users: int, seed: int) -> None:
         self._seed, random = seed, np.random.default_rng(seed)
@@ -37,7 +37,13 @@ class World:
         self._device = random.choice(["phone", "laptop"], users)
 
     def click_rates(self, item: np.ndarray, intent: np.ndarray, topic: np.ndarray) -> np.ndarray:
-        """Of items [B, K], for visits [B] with that intent and that topic in mind."""
+        """Returns the chance of a click on each item shown, [B, K].
+
+        Args:
+          item: the indices of the K items shown in each of B visits, [B, K].
+          intent: each visit's index in INTENTS, [B].
+          topic: the index in TOPICS of the topic that each visitor has in mind, [B].
+        """
         appeal = self._appeal[item] * np.where(self.topic[item] == topic[:, None], _TOPIC_MATCH, 1)
         appeal *= np.where(self._style[item] == intent[:, None], _STYLE_MATCH, 1)
         return np.where(self.is_bait[item], _BAIT_APPEAL, appeal)
@@ -53,13 +59,16 @@ class World:
         return show
 
     def live(self, day: int, policy: Policy, log: pd.DataFrame) -> pd.DataFrame:
-        """The log with one more day. Its `intent` column is the truth, which no step reads."""
+        """Returns `log` extended by `day` (from 0), on which `policy` chooses what to show.
+
+        Its `intent` column is the hidden truth, which no step reads.
+        """
         for visit in range(day * VISITS_PER_DAY, (day + 1) * VISITS_PER_DAY):
             log = self._visit(visit, policy, log)
         return log
 
     def _visit(self, visit: int, policy: Policy, log: pd.DataFrame) -> pd.DataFrame:
-        """Every user makes one, at a time of their own."""
+        """Adds one visit by every user to the log, each at a time of their own."""
         random, users = np.random.default_rng([self._seed, 1, visit]), len(self._own_topic)
         intent = random.integers(len(INTENTS), size=users)
         is_hunting = intent == INTENTS.index(HUNTING)

@@ -1,1 +1,1 @@
-"""Where the graph runs: in this process, on Kubeflow, and on Beam's workers."""
+"""Where a round runs: in this process, on Kubeflow, and on Beam's and training's workers."""

@@ -13,11 +13,21 @@ from intentrec.schemas.config import Config, Resources
 from intentrec.schemas.errors import InputError
 
 type Spec = dict[str, Any]
-_RUN_ID = "{{$.pipeline_job_uuid}}"  # Also keeps a forced cache from ever matching.
+# This differs for every run, so no step is skipped even if caching is forced on.
+_RUN_ID = "{{$.pipeline_job_uuid}}"
 _TYPES = {"logs": "STRING", "out": "STRING", "cold": "BOOLEAN", "run": "STRING"}
 
 
 def compile_pipeline(config: Config, out: str, image: str, file: str, vertex: bool) -> None:
+    """Writes a round as a Kubeflow pipeline.
+
+    Args:
+      config: the settings.
+      out: the default output folder, as the pods see it.
+      image: the container image that has intentrec.
+      file: the file to write, ending in .yaml or .json.
+      vertex: whether to wrap the pipeline as a job for Vertex AI.
+    """
     from intentrec.pipeline.graph import build_pipeline
 
     is_json = file.lower().endswith(".json")
@@ -88,13 +98,13 @@ def _pipeline_spec(steps: list[str], config: Config, out: str, image: str) -> Sp
 
 
 def _inert(config: Config) -> str:
-    """JSON in which neither Kubeflow nor Kubernetes finds anything to fill in."""
+    """Returns the settings as JSON, escaped so that Kubeflow and Kubernetes substitute nothing."""
     text = config.model_dump_json(exclude={"logs"}, exclude_defaults=True)
     return text.replace("{{", "{\\u007b").replace("$", "\\u0024")
 
 
 def _resources(wanted: Resources) -> Spec:
-    """Kubernetes requests as much as the limit."""
+    """Sets only limits, since Kubernetes then requests the same amounts."""
     limits: Spec = {"cpuLimit": wanted.cpu, "memoryLimit": wanted.memory_gb}
     if wanted.gpus:
         limits["accelerator"] = {"type": wanted.gpu_type, "count": str(wanted.gpus)}

@@ -25,7 +25,15 @@ def run_steps(
     on_step: Callable[[str], None],
     only: str | None = None,
 ) -> None:
-    """Fills in `seconds` as it goes, for a step that raises too."""
+    """Runs a pipeline's steps in order.
+
+    Args:
+      pipeline: the pipeline to run.
+      root: the folder of its artifacts and its metadata database.
+      seconds: filled in with each step's duration by name, even for a step that raises.
+      on_step: called with each step's name as it starts.
+      only: the name of the one step to run, or None for all of them.
+    """
     with _database(root, is_shared=only is not None) as database:
         pipeline.metadata_connection_config = metadata.sqlite_metadata_connection_config(database)
         compiled = compiler.Compiler().compile(pipeline)
@@ -39,19 +47,25 @@ def run_steps(
             step.execution_options.ClearField("skip")
             on_step(step.node_info.id)
             started = time.perf_counter()
-            gc.freeze()  # Or tracing spends a tenth of its time on collections that walk TFX.
+            # Without this, tracing spends a tenth of its time in garbage collections that walk
+            # TFX's objects.
+            gc.freeze()
             try:
                 LocalDagRunner().run_with_ir(compiled)
             finally:
                 gc.unfreeze()
                 seconds[step.node_info.id] = round(time.perf_counter() - started, 2)
             if step.node_info.type.name.endswith("Trainer"):
-                gc.collect()  # Or the next step would freeze its graphs, never to be freed.
+                # Free the Trainer's graphs now, before the next step freezes them in memory.
+                gc.collect()
 
 
 @contextmanager
 def _database(root: str, is_shared: bool) -> Iterator[str]:
-    """SQLite needs a disk of its own. A step that fails leaves the shared copy as it found it."""
+    """Yields a path for the metadata database, which SQLite needs to be on a local disk.
+
+    A shared database is copied here, and is copied back only if the step succeeds.
+    """
     shared = files.join(root, _DATABASE)
     if files.is_local(root) and not is_shared:
         yield shared

@@ -31,7 +31,15 @@ class Run(Record):
 
 
 def run_first_step(step: str, out: str, run_id: str, config: Config, cold: bool) -> Metrics | None:
-    """Returns the round's figures if this step reached the verdict."""
+    """Opens a round and runs its first step. Returns its figures if it reached a verdict.
+
+    Args:
+      step: the step's name.
+      out: the output folder.
+      run_id: Kubeflow's id for the run, which all its steps share.
+      config: the settings.
+      cold: whether to train from scratch.
+    """
     folder = OutputFolder(files.absolute(out))
     seconds = config.cluster.lease_minutes * 60
     with claim_round(folder.path, digest_of(run_id), seconds, is_new=True).kept() as lease:
@@ -43,11 +51,12 @@ def run_first_step(step: str, out: str, run_id: str, config: Config, cold: bool)
 
 
 def run_later_step(step: str, out: str, run_id: str) -> Metrics | None:
+    """Runs `step` of the run `run_id` on `out`. Returns the figures if it reached the verdict."""
     folder = OutputFolder(files.absolute(out))
     run = files.find_record(folder.private(), Run)
     if run is not None and run.id == run_id and run.is_over:
         return None
-    # The history moves on with any other round, whether or not that ran on Kubeflow.
+    # Any other round advances the round number, even one that did not run on Kubeflow.
     if run is None or (run.id, run.number) != (run_id, next_round(folder)):
         raise InputError(f"a later round has taken the place of this one on {out}")
     seconds = run.config.cluster.lease_minutes * 60

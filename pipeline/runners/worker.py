@@ -13,6 +13,7 @@ from intentrec.components.training.jobs import POLL_SECONDS, JobBoard, TrainingJ
 
 
 def serve_jobs(folder: OutputFolder, index: int) -> NoReturn:
+    """Takes part in each job posted in `folder`, as worker `index` (from 0), until killed."""
     board, done = JobBoard(folder), ""
     while True:
         job = board.job()

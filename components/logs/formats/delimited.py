@@ -26,6 +26,7 @@ class _Layout(NamedTuple):
 
 
 def read_delimited(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:
+    """Yields the `wanted` columns of `stream`, or only checks the header if `header_only`."""
     layout = _find_layout(stream.read(1 << 16) + stream.readline(1 << 16), wanted)
     if layout is None:
         return
@@ -116,7 +117,7 @@ def _decode(column: pa.Array) -> pa.Array:
 
 
 def _check_quotes(values: pa.Array, separator: str, width: int) -> None:
-    """A quote that is never closed would swallow the rows after it, and nobody would know."""
+    """Refuses a quote that is never closed, which would silently swallow the rows after it."""
     if not has_byte(values, b"\n"):
         return
     row = rf"\n([^\n{separator}]*[{separator}]){{{width - 1}}}[^\n{separator}]*"

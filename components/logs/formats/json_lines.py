@@ -1,4 +1,4 @@
-"""Reads JSON Lines. Numbers stay as they were written, since 2^63 + 1 survives no numeric type."""
+"""Reads JSON Lines. Numbers are kept as text, so that long ids lose no digits."""
 
 import io
 import itertools
@@ -20,6 +20,7 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_CONST
 
 
 def read_json_lines(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:
+    """Yields the `wanted` columns of `stream`. It ignores `header_only`, as JSON has no header."""
     text = io.TextIOWrapper(stream, encoding="utf-8-sig")
     lines = filter(str.strip, iter(partial(text.readline, MAX_ROW_BYTES), ""))
     keys: dict[str, None] = {}
@@ -41,7 +42,7 @@ def read_json_lines(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Ite
 
 
 def _objects(lines: list[str], broken: list[tuple[str, str]]) -> list[dict[str, Any]]:
-    """All in one call if they are sound, since a call costs more than a short line does."""
+    """Decodes all the lines in one call, which is faster, or one by one if any is broken."""
     try:
         rows = _decode(f"[{','.join(lines)}]")
         if len(rows) == len(lines) and set(map(type, rows)) == {dict}:

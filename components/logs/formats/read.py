@@ -33,6 +33,13 @@ type Reader = Callable[[IO[bytes], Wanted, bool], Iterator[Chunk]]
 
 @contextmanager
 def read_chunks(path: str, wanted: Wanted, header_only: bool = False) -> Iterator[Iterator[Chunk]]:
+    """Opens a file of any format, and gives an iterator over its chunks.
+
+    Args:
+      path: the file, which may be gzipped.
+      wanted: the columns to read.
+      header_only: whether only to check the header, in the formats that have one.
+    """
     with named_faults(path), files.open_file(path) as file:
         stream: Any = gzip.GzipFile(fileobj=file) if path.lower().endswith(".gz") else file
         constants = partition_columns(path, wanted)
@@ -42,6 +49,7 @@ def read_chunks(path: str, wanted: Wanted, header_only: bool = False) -> Iterato
 
 
 def partition_columns(path: str, wanted: Wanted) -> dict[str, str]:
+    """Returns the value of each `wanted` column that the folder names in `path` give."""
     found = partitions(path)
     return {name: found[column] for name, column in wanted.find(found).items()}
 
@@ -54,7 +62,7 @@ def _with_constants(chunk: Chunk, constants: dict[str, str]) -> Chunk:
 
 @contextmanager
 def named_faults(path: str) -> Iterator[None]:
-    """Any fault in the file, or in what the caller makes of it, is reported under its name."""
+    """Turns an error in reading or parsing the file at `path` into an InputError that names it."""
     try:
         yield
     except InputError as error:
@@ -62,18 +70,19 @@ def named_faults(path: str) -> Iterator[None]:
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except _UNREADABLE as error:
-        if getattr(error, "errno", None) in _DISK_FULL:  # That is no fault of the log's.
+        if getattr(error, "errno", None) in _DISK_FULL:  # A full disk is not the log's fault.
             raise
         raise InputError(f"{path} cannot be read, and may be cut off: {error}") from None
 
 
 def check_header(path: str, config: Config) -> None:
+    """Raises InputError if the file at `path` lacks a column that `config` requires."""
     with read_chunks(path, Wanted.of_log(config), header_only=True) as chunks:
         next(chunks, None)
 
 
 def format_of(path: str) -> str:
-    """Empty for a file that is no log."""
+    """Returns the key of `path` in FORMATS, "part" for a Hive or Hadoop part, or else ""."""
     name = path.lower().removesuffix(".gz")
     name = re.sub(r"_tfrecord-\d+-of-\d+$", ".tfrecord", name)  # As ExampleGen names them.
     unnamed = _PART if re.search(_PART_NAME, name) else ""

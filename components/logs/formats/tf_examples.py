@@ -17,6 +17,7 @@ _CHUNK_ROWS = 100_000
 
 
 def read_tf_examples(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:
+    """Yields the `wanted` columns of `stream`. It ignores `header_only`, as there is no header."""
     from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder  # It loads TensorFlow.
 
     for records in itertools.batched(_records(stream), _CHUNK_ROWS, strict=False):
@@ -35,7 +36,7 @@ def _records(stream: IO[bytes]) -> Iterator[bytes]:
 
 
 def _column(name: str, lists: pa.Array) -> pa.Array:
-    """Every feature is a list. A cell is its only value, or null."""
+    """Unwraps a feature's lists into single values or nulls, unless any list has several."""
     if pa.types.is_null(lists.type):
         return lists
     if name == "timestamp" and pa.types.is_floating(lists.type.value_type):

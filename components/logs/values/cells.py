@@ -11,7 +11,7 @@ from intentrec.schemas.events import CATEGORY_SEPARATOR
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACE = "[ '\u00a0\u202f]"
-_GROUPED = (  # Thousands whose marks cannot be decimal ones.
+_GROUPED = (  # Numbers whose separators can only mark thousands, each with that separator.
     (r"^\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$", ","),
     (r"^\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
     (rf"^\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
@@ -20,11 +20,12 @@ _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 
 
 def has_byte(text: pa.Array, byte: bytes) -> bool:
-    """A quick look at a column's raw bytes, which spares most columns a slower search."""
+    """Whether the buffer of `text` holds `byte`. This spares most columns a slower search."""
     return byte in (text.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
 
 
 def as_text(name: str, column: pa.Array) -> pa.Array:
+    """Casts `column` to text, with "" for nulls. If `name` ends in _id, floats must be exact."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     if pa.types.is_timestamp(column.type):
@@ -48,13 +49,13 @@ def as_text(name: str, column: pa.Array) -> pa.Array:
 
 
 def as_numbers(text: pa.Array) -> np.ndarray:
-    """NaN where the text is empty, and -1 where it is no number."""
+    """Parses `text` as float32 [rows]: NaN where it is empty, and -1 where it is not a number."""
     distinct = text.dictionary_encode()
     values = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))
     for spelling, marks in _GROUPED:
         plain = pc.replace_substring_regex(values, marks, "")
         values = pc.if_else(pc.match_substring_regex(values, spelling), plain, values)
-    # A decimal comma, unless it could as well mark thousands, as in 1,234.
+    # Read a comma as a decimal point, unless it could also mark thousands, as in 1,234.
     is_thousands = pc.match_substring_regex(values, r"^[1-9]\d{0,2},\d{3}$")
     values = pc.if_else(is_thousands, values, pc.replace_substring(values, ",", "."))
     for word, number in (("true", "1"), ("false", "0")):
@@ -68,7 +69,10 @@ def as_numbers(text: pa.Array) -> np.ndarray:
 
 
 def as_categories(text: pa.Array, separator: str) -> pa.Array:
-    """Joined by CATEGORY_SEPARATOR. A list may be spelled as in Python, JSON or Postgres."""
+    """Returns each row's categories, joined by CATEGORY_SEPARATOR.
+
+    A cell of `text` holds names split by `separator`, or a list as in Python, JSON or Postgres.
+    """
 
     def join(value: str) -> str:
         if value[:1] + value[-1:] in ("[]", "{}") and not re.search(r"[]}]\s*[|,]", value):
@@ -81,12 +85,15 @@ def as_categories(text: pa.Array, separator: str) -> pa.Array:
 
 
 class WholeNumbers:
-    """pandas writes 123 as 123.0 in any file where the column has a gap. This takes that off."""
+    """Turns 123.0 back into 123. pandas adds the .0 wherever a column has a missing value."""
 
     def __init__(self) -> None:
-        self.examples: dict[str, str] = {}  # For each column: one that was cut, and a true decimal.
+        # For each column, "cut NAME" is a value that lost its .0, and "decimal NAME" is one like
+        # 1.5.
+        self.examples: dict[str, str] = {}
 
     def restore(self, name: str, text: pa.Array) -> pa.Array:
+        """Returns `text` with no .0 on whole numbers, and notes examples for the column `name`."""
         if not has_byte(text, b"."):
             return text
         distinct = text.dictionary_encode()
@@ -101,7 +108,7 @@ class WholeNumbers:
 
 
 def check_whole_numbers(examples: dict[str, str]) -> None:
-    """Beside 1.5, the id 1.0 may well be no mistake."""
+    """Refuses a column with both 1.0 and 1.5 in `examples`, since its .0 may be intended."""
     for key, cut in examples.items():
         name = key.removeprefix("cut ")
         if decimal := examples.get(f"decimal {name}"):
@@ -112,7 +119,7 @@ def check_whole_numbers(examples: dict[str, str]) -> None:
 
 
 def is_rounded(text: pa.Array) -> np.ndarray:
-    """A spreadsheet or a float has written a long id as 1.23457E+12, and lost its last digits."""
+    """Marks the ids in `text` that lost digits to scientific notation, such as 1.23457E+12."""
     if not has_byte(text, b"+"):
         return np.zeros(len(text), bool)
     return pc.match_substring_regex(text, r"^\d(\.\d+)?[eE]\+\d\d$").to_numpy(False)

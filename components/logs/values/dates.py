@@ -35,7 +35,7 @@ _ZEROED = np.frombuffer(bytes.maketrans(b"123456789", b"0" * 9), np.uint8)
 
 
 def pattern(template: str) -> re.Pattern[bytes]:
-    """A regular expression over shapes, in which strptime's directives stand for their fields."""
+    """Compiles `template`, a regular expression with strptime's directives, to match shapes."""
     try:
         return re.compile(re.sub("%(.)", lambda m: _DIRECTIVES[m[1]], template).encode(), re.I)
     except (KeyError, re.error):
@@ -44,12 +44,17 @@ def pattern(template: str) -> re.Pattern[bytes]:
 
 
 def format_pattern(time_format: str) -> re.Pattern[bytes]:
+    """Compiles the strptime format `time_format` to match shapes."""
     spelled = time_format.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S")
     return pattern(re.sub(r"(?:\\ )+", " +", re.sub(r"\d", "0", re.escape(spelled))))
 
 
 class Shapes:
-    """Of text with no nulls. Each row is given to the first pattern that `take` finds for it."""
+    """Groups the rows of `text`, which must have no nulls, by their shape.
+
+    The `take` methods remove the rows that they match, so each row goes to the first pattern that
+    fits it.
+    """
 
     def __init__(self, text: pa.Array) -> None:
         _, offsets, data = text.buffers()
@@ -62,6 +67,7 @@ class Shapes:
         self._left = dict(enumerate(shapes.dictionary.to_pylist()))
 
     def take(self, spelling: re.Pattern[bytes]) -> Iterator[tuple[np.ndarray, re.Match[bytes]]]:
+        """Yields the row numbers and the match of each remaining shape that `spelling` fits."""
         for number, shape in list(self._left.items()):
             if match := spelling.fullmatch(shape):
                 del self._left[number]
@@ -71,7 +77,7 @@ class Shapes:
         return np.concatenate([np.zeros(0, int), *(rows for rows, _ in self.take(spelling))])
 
     def take_dates(self, spelling: re.Pattern[bytes]) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The rows that match, and their fields."""
+        """Returns the numbers of the rows that fit `spelling`, and their date fields by name."""
         found, parts = [np.zeros(0, int)], defaultdict(list)
         for rows, match in self.take(spelling):
             found.append(rows)
@@ -104,6 +110,7 @@ class Shapes:
 
 
 def to_millis(fields: dict[str, np.ndarray], time_zone: str) -> np.ndarray:
+    """Turns date `fields` into ms since the epoch. Those with no zone are in `time_zone`."""
     year, month, day, hour, minute, second = (fields[name] for name in _NUMBERS[:6])
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1)
@@ -115,7 +122,11 @@ def to_millis(fields: dict[str, np.ndarray], time_zone: str) -> np.ndarray:
 
 
 def to_utc(local: np.ndarray, time_zone: str) -> np.ndarray:
-    """An hour that the clocks repeat is its first, and one that they skip is the next."""
+    """Converts `local`, clock times in `time_zone` as ms since 1970, to UTC.
+
+    When the clocks change, a repeated hour is read as its first occurrence, and a skipped hour as
+    the hour after it.
+    """
     if time_zone == "UTC":
         return local
     is_real = (local > 0) & (local < LATEST_MS)

@@ -39,7 +39,10 @@ _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?$"
 
 
 def parse_times(column: pa.Array, settings: DataConfig) -> np.ndarray:
-    """INVALID stands for whatever is not a time between 1970 and 2200."""
+    """Reads `column` as ms since the epoch [rows], with the format, unit and zone in `settings`.
+
+    Anything that is not a time between 1970 and 2200 becomes INVALID.
+    """
     if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
         zone = getattr(column.type, "tz", None)
         times = column.cast(pa.timestamp("ms", zone), safe=False).cast(pa.int64())
@@ -98,7 +101,7 @@ def _mask(values: pa.Array) -> np.ndarray:
 
 
 def _per_millisecond(numbers: np.ndarray, settings: DataConfig) -> np.ndarray:
-    """From 1973 to 2200, the size of a number settles its unit."""
+    """How many of each number's units make a ms. From 1973 to 2200, its size shows the unit."""
     if settings.time_unit:
         return np.full(len(numbers), _UNITS[settings.time_unit])
     if (
@@ -113,7 +116,7 @@ def _per_millisecond(numbers: np.ndarray, settings: DataConfig) -> np.ndarray:
 
 
 def _from_whole_numbers(text: pa.Array, settings: DataConfig) -> np.ndarray:
-    # The first value spares most logs the pass over the others.
+    # Test the first value alone, so that most logs need no pass over all of them.
     may_be_dates = len(text) and not settings.time_unit and re.match(_COMPACT_DATE, text[0].as_py())
     if may_be_dates and _mask(pc.match_substring_regex(text, _COMPACT_DATE)).all():
         raise InputError(
