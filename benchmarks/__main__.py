@@ -14,8 +14,11 @@ from benchmarks.accuracy.cases import make_split
 from benchmarks.accuracy.retraining import run_growth, run_replay
 from benchmarks.accuracy.sasrec import REQUIREMENTS, run_peer
 from benchmarks.accuracy.tasks import TASKS
+from benchmarks.learning.enjoyment import run_enjoyment
 from benchmarks.learning.experiments import run_closed_loop, run_intents
+from benchmarks.learning.feedback import run_kuairand, run_returns
 from benchmarks.learning.off_policy import run_off_policy
+from benchmarks.learning.tastes import run_tastes
 from benchmarks.peers import install_peer
 from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
@@ -114,6 +117,19 @@ def off_policy(data: Path, work: Path) -> Results:
     yield from run_off_policy(data, work / "off-policy")
 
 
+def tastes(data: Path, work: Path) -> Results:
+    yield from run_tastes(work / "tastes")
+
+
+def feedback(data: Path, work: Path) -> Results:
+    yield "kuairand", run_kuairand(data, work / "feedback")
+    yield "returns", run_returns(data, work / "feedback")
+
+
+def enjoyment(data: Path, work: Path) -> Results:
+    yield "variants", run_enjoyment()
+
+
 def closed_loop(data: Path, work: Path) -> Results:
     yield from run_closed_loop(work / "closed-loop")
 
@@ -130,7 +146,7 @@ PARTS: dict[str, Callable[[Path, Path], Results]] = {
     part.__name__: part
     for part in (
         *(ingest, catalogue, accuracy, speed, ablation, replay, growth),
-        *(off_policy, closed_loop, intents, serving),
+        *(tastes, feedback, enjoyment, off_policy, closed_loop, intents, serving),
         *(memory_accuracy, memory_speed, protocol, formats, scale),
     )
 }

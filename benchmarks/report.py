@@ -9,8 +9,10 @@ from benchmarks.report_parts import (
     Rows,
     closed_loop_tables,
     intent_tables,
+    loop_table,
     off_policy_tables,
     protocol_table,
+    rows_of,
     serving_tables,
 )
 
@@ -28,6 +30,11 @@ def tables(results: dict[str, Any]) -> str:
     for part, table in others:
         if part in results:
             found.append(table(results[part]))
+    if "tastes" in results:
+        found.append(rows_of(results["tastes"]))
+    found += [rows_of({name: own}) for name, own in results.get("feedback", {}).items()]
+    if "enjoyment" in results:
+        found.append(loop_table(results["enjoyment"]["variants"]))
     if "off_policy" in results:
         found += off_policy_tables(results["off_policy"])
     if "closed_loop" in results:

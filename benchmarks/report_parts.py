@@ -24,30 +24,33 @@ def _cell(figure: dict[str, Any] | None, mean: str, difference: str) -> str:
 
 
 def off_policy_tables(found: dict[str, Any]) -> list[Rows]:
-    shares = [(name, f"{share:.1%}") for name, share in found["click rates"].items()]
     coverage = found["coverage"]
     beside = [
         (name, *(_interval(values, ".5f") for values in both.values()))
         for name, both in found["obd"].items()
     ]
     return [
-        iter([("top ten of", "share of the best click rate"), *shares]),
         iter([("", *coverage), ("covered", *(f"{share:.1%}" for share in coverage.values()))]),
         iter([("estimate", "intentrec", "Open Bandit Pipeline"), *beside]),
     ]
 
 
-def closed_loop_tables(found: dict[str, Any]) -> list[Rows]:
-    def rows(variants: list[dict[str, Any]]) -> Rows:
-        yield "per user", *(f"`{variant['name']}`" for variant in variants)
-        names = list(variants[0]["figures"])
-        for name in names:
-            if name.endswith("all days") and not any("day 2" in other for other in names):
-                continue
+def loop_table(variants: list[dict[str, Any]]) -> Rows:
+    yield "per user", *(f"`{variant['name']}`" for variant in variants)
+    for name in variants[0]["figures"]:
+        if not name.endswith("all days"):
             yield name, *(_cell(v["figures"][name], ".2f", "+.1%") for v in variants)
 
-    probe = [(name, f"{value:.3f}") for name, value in found["probe"].items()]
-    return [rows(found["returns"]), rows(found["intents"]), iter([("figure", "value"), *probe])]
+
+def closed_loop_tables(found: dict[str, Any]) -> list[Rows]:
+    return [loop_table(found["intents"]), rows_of({"probe": found["probe"]})]
+
+
+def rows_of(found: dict[str, dict[str, float]]) -> Rows:
+    """A row for each name in `found`, with its figures as the columns."""
+    yield "", *next(iter(found.values()))
+    for name, figures in found.items():
+        yield name, *(f"{value:.4g}" for value in figures.values())
 
 
 def intent_tables(tasks: dict[str, Any]) -> list[Rows]:

@@ -5,6 +5,7 @@ from tfx.dsl.component.experimental.annotations import (
     BeamComponentParameter,
     InputArtifact,
     OutputArtifact,
+    Parameter,
 )
 from tfx.dsl.component.experimental.decorators import component
 
@@ -12,11 +13,13 @@ from intentrec.components.events.catalogs import build_catalogs
 from intentrec.components.runtime import files
 from intentrec.components.runtime.artifacts import Events, ItemCatalog, Plan
 from intentrec.components.runtime.workers import Workers
+from intentrec.schemas.config import Config
 from intentrec.schemas.split import SplitPlan
 
 
 @component(use_beam=True)
 def Catalog(
+    config: Parameter[str],
     events: InputArtifact[Events],
     plan: InputArtifact[Plan],
     at_cutoff: OutputArtifact[ItemCatalog],
@@ -26,6 +29,7 @@ def Catalog(
     """Builds one catalogue for each Trainer, from only the events that it may know.
 
     Args:
+      config: the settings, as JSON.
       events: input. The event table, from Ingest.
       plan: input. The `SplitPlan`, from Split.
       at_cutoff: output. The catalogue without the tail, for the Trainer and the Evaluator.
@@ -38,4 +42,6 @@ def Catalog(
     """
     workers = Workers(beam_pipeline.options, at_end.uri)
     split = files.read_record(plan.uri, SplitPlan)
-    build_catalogs(events.uri, split, workers, at_cutoff.uri, at_end.uri)
+    build_catalogs(
+        events.uri, split, Config.model_validate_json(config), workers, at_cutoff.uri, at_end.uri
+    )

@@ -8,7 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from intentrec.schemas.events import LATEST_MS, context_field, to_millis
+import numpy as np
+
+from intentrec.schemas.events import LATEST_MS, context_field, is_impression, to_millis
+from intentrec.schemas.history import RESERVED_TYPES, Window, reserved_type, sign_of
 from intentrec.schemas.signatures import CARD_FILE, ExportCard
 
 type Instance = dict[str, Any]  # One row of a request.
@@ -57,7 +60,8 @@ class Client:
         Args:
           user_id: the user's id, as in the log.
           events: the user's history, in any order. Each event has a `timestamp`, and may have an
-            `item_id` and an `event_type`. The newest `card.history_events` are kept.
+            `item_id`, an `event_type`, a `reward` and a `propensity`, as in the log. The newest
+            `card.history_events` are kept, but impressions cannot crowd out the other events.
           context: values for the model's context columns, by name. Missing ones are left empty.
           request_time: the time to recommend for. The default is now.
 
@@ -72,13 +76,11 @@ class Client:
         if unknown := context.keys() - set(self.card.context):
             raise ValueError(f"the model's context is {self.card.context}, not {sorted(unknown)}")
         rows = sorted(
-            (
-                _millis(event["timestamp"]),
-                _text(event.get("item_id")),
-                _text(event.get("event_type")),
-            )
+            (_millis(event["timestamp"]), _text(event.get("item_id")), _history_type(event))
             for event in events
         )
+        window = Window(np.array([sign_of(kind) != 0 for *_, kind in rows], bool), width)
+        rows = [rows[row] for row in window.rows(np.array([0]), np.array([len(rows)]))[0]]
         times, items, types = map(list, zip(*([(0, "", "")] * width + rows)[-width:], strict=True))
         return {
             "user_id": str(user_id),
@@ -159,6 +161,14 @@ def grpc_request(
         values = [instance[name] for instance in instances]
         request.inputs[name].CopyFrom(tf.make_tensor_proto(values, dtypes.get(name)))
     return request
+
+
+def _history_type(event: Mapping[str, Any]) -> str:
+    logged, numbers = _text(event.get("event_type")), [event.get("reward"), event.get("propensity")]
+    if numbers[0] is None:
+        return logged
+    reserved = reserved_type(is_impression(logged), not logged, *np.array(numbers, float))
+    return RESERVED_TYPES[reserved] if reserved >= 0 else logged
 
 
 def _text(value: object) -> str:

@@ -72,22 +72,24 @@ class DataSteps:
         self.events = ingest.outputs["events"]
         split = Split(config=settings, out=out, incumbent=start, events=self.events)
         self.plan = split.outputs["plan"]
-        catalog = Catalog(events=self.events, plan=self.plan)
+        catalog, topics, self.behaviour = self.example_steps(config)
         self.at_cutoff, self.at_end = catalog.outputs["at_cutoff"], catalog.outputs["at_end"]
-        self._topics = Topics(config=settings, catalog=self.at_cutoff)
-        self.behaviour = self.behaviour_for(config)
-        self.steps = [self.incumbent, ingest, split, catalog, self._topics, self.behaviour]
+        self.steps = [self.incumbent, ingest, split, catalog, topics, self.behaviour]
 
-    def behaviour_for(self, config: Config) -> BaseNode:
-        """Returns a new Behaviour step, which writes these events' examples as `config` says."""
-        return Behaviour(
-            config=config.model_dump_json(),
+    def example_steps(self, config: Config) -> tuple[BaseNode, BaseNode, BaseNode]:
+        """Returns new Catalog, Topics and Behaviour steps, which read these events by `config`."""
+        settings = config.model_dump_json()
+        catalog = Catalog(config=settings, events=self.events, plan=self.plan)
+        topics = Topics(config=settings, catalog=catalog.outputs["at_cutoff"])
+        behaviour = Behaviour(
+            config=settings,
             events=self.events,
             plan=self.plan,
-            at_cutoff=self.at_cutoff,
-            at_end=self.at_end,
-            topics=self._topics.outputs["topics"],
+            at_cutoff=catalog.outputs["at_cutoff"],
+            at_end=catalog.outputs["at_end"],
+            topics=topics.outputs["topics"],
         )
+        return catalog, topics, behaviour
 
     def trainer(self, config: Config, behaviour: BaseNode) -> BaseNode:
         """Returns a Trainer with the settings `config`, for the `behaviour` step's examples."""

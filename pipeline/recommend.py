@@ -8,11 +8,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
+from intentrec.components.logs.columns import Wanted
 from intentrec.components.logs.find import find_log_files
-from intentrec.components.logs.formats.read import check_header
+from intentrec.components.logs.formats.chunks import Chunk
+from intentrec.components.logs.formats.read import read_chunks
 from intentrec.components.output.folder import ASSETS, OutputFolder
 from intentrec.components.runtime import files
 from intentrec.schemas.config import Config, load_config
@@ -20,7 +20,8 @@ from intentrec.schemas.errors import InputError
 from intentrec.schemas.folder import Start
 from intentrec.schemas.signatures import CARD_FILE, MAX_K, ExportCard
 
-_UNREAD = ("reward", "propensity", "category")
+_UNREAD = ("position", "category")
+_OUTCOMES = ("reward", "propensity")  # They tell clicks and dislikes from impressions, if present.
 _SAMPLED_TIMES = 1_000_000
 
 
@@ -72,7 +73,10 @@ class Recommending:
         items = [files.absolute(settings.items)] if settings.items else []
         self._no_logs = (*folder.own_paths, *items)
         self.paths = find_log_files(self._config, self._no_logs)
-        check_header(self.paths[0], self._config)
+        with read_chunks(self.paths[0], Wanted.of_log(self._config)) as chunks:
+            absent = set(_OUTCOMES) - set(next(chunks, Chunk({})).columns)
+        columns = {name: own for name, own in self._config.columns.items() if name not in absent}
+        self._config = self._config.model_copy(update={"columns": columns})
 
     def _reading(self, settings: Config, logs: str) -> Config:
         """Returns a config for `logs` with only the settings that say how to read a history."""

@@ -10,6 +10,7 @@ from scipy import sparse
 UNKNOWN = 0  # In every vocabulary, the name at position i has the index i + 1.
 NEIGHBOUR_OFFSETS = (1, 2, -1, -2)
 LINK_KINDS = 16  # Eight sizes of time gap, times whether the co-visited item was rewarded.
+_PRIOR_REWARDS = 4
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Catalog:
     categories: list[str]
     event_types: list[str]
     type_rewards: list[float]  # The mean reward of each event type.
+    disliked_types: list[str]  # Those of the log whose reward is negative. They mean `dislike`.
+    rewarded_share: float  # Of the events with an item.
     contexts: dict[str, list[str]]
     has_logging_policy: bool  # As in `FolderRecord`.
     ticks: np.ndarray  # As in `Period`.
@@ -31,6 +34,12 @@ class Catalog:
     is_listed: np.ndarray
     vectors: np.ndarray  # Unit vectors, or zeros for an item with none. There may be no columns.
     unavailable: list[str]
+
+    # By item index: the log of a reward's long-term worth on this item, over its usual worth.
+    log_worth: np.ndarray
+    # As `fit_tastes` returns them. They are empty unless the policy is corrected.
+    taste_vectors: np.ndarray
+    taste_shares: np.ndarray
 
     # Item i's categories are category_indices[category_starts[i] : category_starts[i + 1]].
     category_starts: np.ndarray
@@ -54,6 +63,17 @@ class Catalog:
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sums one value per count row into one per item index, UNKNOWN included."""
         return np.bincount(self.count_item, values, minlength=len(self.items) + 1)
+
+    @property
+    def prior_events(self) -> float:
+        """How many events at the mean rate smooth an item's rate of reward."""
+        return _PRIOR_REWARDS / max(self.rewarded_share, 1e-6)
+
+    def reward_rates(self) -> np.ndarray:
+        """Each item index's smoothed reward per event."""
+        events, rewards = self.totals(self.count_events), self.totals(self.count_rewards)
+        prior = self.prior_events * rewards.sum() / events.sum()
+        return (rewards + prior) / (events + self.prior_events)
 
     def category_matrix(self) -> sparse.csr_matrix:
         """bool [item indices, category indices]: which categories each item is in."""

@@ -41,6 +41,8 @@ from intentrec.schemas.numeric import numeric_columns
 from intentrec.schemas.registry import ENCODERS, MEMORY_ENCODER, MODELS, ModelKind
 
 LOCAL_RUNNER = "FnApiRunner"  # Beam's default would download a binary.
+_DISCOUNT, _CORRECTED_DISCOUNT = 0.1, 0.9
+_UNJUDGED = {"logs", "items", "report", "output", "beam", "cluster"}
 
 type Share = Annotated[float, Field(ge=0, lt=1)]
 type Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
@@ -109,8 +111,13 @@ class BehaviourConfig(Section):
     session_gap_minutes: Minutes = 30
     outcome_minutes: Minutes = 30
     horizon_minutes: Minutes = 240
-    discount: Share = 0.1
+    discount: Share | None = None
     history: Annotated[int, Field(ge=1, le=10_000)] = 500
+
+    @property
+    def gamma(self) -> float:
+        """The discount γ. `Config.settled` gives a corrected policy a default of its own."""
+        return _DISCOUNT if self.discount is None else self.discount
 
 
 class ModelConfig(Section):
@@ -271,7 +278,7 @@ class Config(Section):
     logs: str
     items: str | None = None
     columns: dict[str, str] = {}
-    rewards: dict[str, Annotated[NonNegativeFloat, Field(le=1e12)]] | None = None
+    rewards: dict[str, Annotated[float, Field(ge=-1e12, le=1e12)]] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     data: DataConfig = DataConfig()
     split: SplitConfig = SplitConfig()
@@ -319,7 +326,12 @@ class Config(Section):
         return {name: self.columns.get(name, name) for name in names}
 
     def settled(self, has_logging_policy: bool) -> Self:
-        return self.model_copy(update={"model": self.model.settled(has_logging_policy)})
+        """Resolves the settings that depend on whether the log records what was shown."""
+        model, discount = self.model.settled(has_logging_policy), self.behaviour.discount
+        if discount is None:
+            discount = _CORRECTED_DISCOUNT if model.corrects else _DISCOUNT
+        behaviour = self.behaviour.model_copy(update={"discount": discount})
+        return self.model_copy(update={"model": model, "behaviour": behaviour})
 
     @property
     def searches(self) -> set[str]:
@@ -330,8 +342,14 @@ class Config(Section):
     @property
     def digest(self) -> str:
         """A hash of the settings that could change the verdict on the same events."""
-        unrelated = {"logs", "items", "report", "output", "beam", "cluster"}
-        return digest_of(self.model_dump(mode="json", exclude=unrelated))
+        # Defaults are left out, so that a release with a new setting changes no digest.
+        return digest_of(self.model_dump(mode="json", exclude=_UNJUDGED, exclude_defaults=True))
+
+    def has_digest(self, stored: str) -> bool:
+        """Whether `stored` is the digest of these settings, in this format or in format 1."""
+        in_format_1 = self.model_dump(mode="json", exclude=_UNJUDGED)
+        in_format_1["behaviour"]["discount"] = self.behaviour.gamma
+        return stored in (self.digest, digest_of(in_format_1))
 
     @model_validator(mode="after")
     def _check_ranges(self) -> Self:
@@ -343,7 +361,7 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_column_names(self) -> Self:
         for name in self.context:
-            if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS:
+            if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS and name != "position":
                 raise ValueError(f"data.context: {name} has a meaning of its own")
         for name in self.columns:
             if name not in (*self.log_columns, *ITEM_COLUMNS):

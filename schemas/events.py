@@ -9,10 +9,10 @@ import pyarrow as pa
 from intentrec.schemas.records import Record
 
 REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
-OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "event_id")
+OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "position", "event_id")
 ITEM_COLUMNS = ("item_id", "category", "available", "vector")
 DEFAULT_CONTEXT = "device"
-IMPRESSION, SEARCH = "impression", "search"
+IMPRESSION, CLICK, DISLIKE, SEARCH = "impression", "click", "dislike", "search"
 CATEGORY_SEPARATOR = "|"
 
 MINUTE_MS = 60_000
@@ -75,6 +75,7 @@ def event_schema(context: Sequence[str]) -> pa.Schema:
             ("propensity", pa.float32()),
             ("event_id", pa.string()),
             *((context_field(name), pa.string()) for name in context),
+            ("position", pa.float32()),
         ]
     )
 

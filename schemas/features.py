@@ -23,6 +23,10 @@ RETURNS = "returns"  # 0 for an event that is only history here.
 # An action's β, or 0 if it is unknown. An event that is no action has NO_ACTION.
 PROPENSITIES = "propensities"
 NO_ACTION = -1
+# These have one value for each action.
+REWARDS = "rewards"
+PLACES = "places"  # From 1, or 0 if the log does not say.
+MOST_PLACES = 32  # Lower places count as this one.
 # Per moment with an action, like the context columns. x and y are flattened.
 MOMENT_TIMES = "moment_times"
 X = "x"
@@ -63,9 +67,12 @@ def example_schema(context: Sequence[str]) -> schema_pb2.Schema:
         add(name, schema_pb2.BYTES)
     for name in (TIMESTAMPS, MOMENT_TIMES, NEWEST):
         add(name, schema_pb2.INT, int_domain={"min": 1, "max": LATEST_MS})
-    for name in (RETURNS, X, Y):
-        finite = {"min": 0, "disallow_nan": True, "disallow_inf": True}
+    finite = {"disallow_nan": True, "disallow_inf": True}
+    for name in (RETURNS, REWARDS):
         add(name, schema_pb2.FLOAT, float_domain=finite)
+    for name in (X, Y):
+        add(name, schema_pb2.FLOAT, float_domain=finite | {"min": 0})
+    add(PLACES, schema_pb2.INT, int_domain={"min": 0, "max": MOST_PLACES})
     add(Y_KNOWN, schema_pb2.INT, int_domain={"min": 0, "max": 1})
     add(PROPENSITIES, schema_pb2.FLOAT, float_domain={"min": NO_ACTION, "max": 1})
     for name in (NEW_ITEM, NEW_TOPIC):

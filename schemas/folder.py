@@ -12,7 +12,7 @@ from intentrec.schemas.records import Record
 from intentrec.schemas.signatures import intent_outputs
 from intentrec.schemas.split import SplitPlan
 
-FORMAT = 2  # Format 1 differs only in the names of a checkpoint's weights.
+FORMAT = 2  # docs/pipeline.md says how format 1 differs.
 _FORMAT_1_FEATURES = ["has_history", "idle_time", "events", "moments", "age_of_counts"]
 
 
@@ -76,6 +76,7 @@ class ModelRecord(Record):
 
     FILE = "ModelRecord.json"
 
+    format: int = 1
     model_id: str
     follows: str | None  # The model that served before it.
     settings: Config

@@ -77,6 +77,7 @@ class Difference(Interval):
 class RewardDifference(Interval):
     """The model's self-normalised estimate of the return minus a baseline's, paired by user."""
 
+    measure: Literal["snips", "auc"] = "snips"  # With `auc`, the figures are per-user AUCs.
     users: int
     reward: float
     rival_reward: float

@@ -5,7 +5,7 @@ import intentrec.models  # noqa: F401  Chooses Keras 2 before anything imports T
 from intentrec.models.data.recency import recency_weights
 from intentrec.models.training.loop import Training
 from intentrec.pipeline.experiments.simulator import simulate
-from tests.support import prepare, recommender_of, signatures_of
+from tests.support import APP, prepare, recommender_of, signatures_of
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -28,3 +28,9 @@ def trained(shop):
 @pytest.fixture(scope="session")
 def serve(shop, trained, tmp_path_factory):
     return signatures_of(recommender_of(trained, shop), tmp_path_factory.mktemp("export"))
+
+
+@pytest.fixture(scope="session")
+def app(tmp_path_factory):
+    """A log of impressions whose users have tastes, taken through the data steps."""
+    return prepare(APP.shown, tmp_path_factory.mktemp("app"))

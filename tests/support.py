@@ -8,6 +8,7 @@ import pandas as pd
 import tensorflow as tf
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from benchmarks.learning.worlds import Shape, TasteWorld
 from intentrec.components.events.catalogs import build_catalogs, read_catalog
 from intentrec.components.events.event_table import Shard
 from intentrec.components.events.ingestion import ingest
@@ -23,6 +24,7 @@ from intentrec.schemas.folder import Start
 from intentrec.schemas.signatures import ExportCard
 from intentrec.schemas.split import SplitPlan
 
+APP = TasteWorld(Shape(60, 3, 500, 10, 4, 0.07, position_bias=0.7), seed=0)
 START = 1_700_000_000_000
 
 
@@ -83,7 +85,7 @@ def run_data_steps(config, folder, out, start, log=None):
     ingest(config, out, start, beam, events)
     plan = split(events, config, start.warm)
     catalogs = (str(folder / "at_cutoff"), str(folder / "at_end"))
-    build_catalogs(events, plan, beam, *catalogs)
+    build_catalogs(events, plan, config, beam, *catalogs)
     topics = find_topics(read_catalog(catalogs[0]), config.topics)
     outputs = Outputs(
         *(str(folder / name) for name in ("examples", "fresh", "sample", "test", "gate"))

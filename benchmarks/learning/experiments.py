@@ -1,4 +1,4 @@
-"""What long-term returns and the intent module are worth: in the closed loop, and on real logs."""
+"""What the intent module is worth: in the closed loop, and on real logs."""
 
 import shutil
 from collections.abc import Iterator
@@ -20,27 +20,22 @@ from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.comparison import load_variants
 from intentrec.schemas.config import ModelConfig, load_config
 
-SEEDS, USERS, DISCOUNT = 5, 1_200, 0.95
+SEEDS, USERS = 5, 1_200
 INTENTS = "model.intent=none,gaussian,discrete,raw"
 SEARCHES = "data.searches=[search for item, search for destination, search for poi]"
-_LONG_TERM = f"behaviour.discount={DISCOUNT}"
-_SHORT = "training.max_passes=4"  # The closed loop runs forty rounds.
+_SHORT = "training.max_passes=4"  # The closed loop runs twenty rounds.
 
 
 def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
-    for name, days, vary in (
-        ("returns", 2, f"behaviour.discount=0,{DISCOUNT}"),
-        ("intents", 1, INTENTS),
-    ):
-        variants = load_variants("simulated", [_LONG_TERM, _SHORT], [vary])
-        yield name, run_simulation(variants, work, SEEDS, days, USERS).model_dump()["variants"]
+    variants = load_variants("simulated", [_SHORT], [INTENTS])
+    yield "intents", run_simulation(variants, work, SEEDS, 1, USERS).model_dump()["variants"]
     yield "probe", probe(work / "probe")
 
 
 def probe(work: Path) -> dict[str, float]:
     """Of a model that learned day 0: what its prior knows of the hidden intent, and of y."""
     shutil.rmtree(work, ignore_errors=True)
-    config = load_config("simulated", [_LONG_TERM, _SHORT])
+    config = load_config("simulated", [_SHORT])
     log = run_loop(config, str(work), 1, USERS)
     slates = log[(log.day == 1) & (log.event_type == "impression")]
     slates = slates.drop_duplicates(["user_id", "timestamp"])

@@ -1,7 +1,6 @@
-"""The correction in a world with known click rates, and the estimators beside the truth and OBP."""
+"""The off-policy estimators, beside the truth of a simulated world and beside OBP."""
 
 import json
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,13 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.learning.click_rates import DEVICES, ClickWorld, in_own_rows
+from benchmarks.learning.click_rates import DEVICES, ClickWorld
 from benchmarks.peers import install_peer
-from benchmarks.product import run_command
-from intentrec.components.serving.exported import Export
 from intentrec.models.metrics.off_policy import Weighted
 
-ITEMS, USERS, SHOWN_TO_EACH = 100, 6_000, 25
+ITEMS = 100
 REPEATS, USERS_PER_REPEAT = 1_000, 2_000
 ESTIMATORS = ("ips", "snips", "doubly_robust")
 _OBP_NEEDS = (
@@ -35,28 +32,6 @@ def run_off_policy(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
     world = ClickWorld.draw(ITEMS, seed=0)
     yield "coverage", coverage(world)
     yield "obd", dict(beside_obp(data, work))
-    yield "click rates", dict(shares_of_best(world, work))
-
-
-def shares_of_best(world: ClickWorld, work: Path) -> Iterator[tuple[str, float]]:
-    joined = world.log(USERS, SHOWN_TO_EACH, seed=0)
-    yield (
-        "the logging policy",
-        (world.rates @ world.logging).mean() / np.sort(world.rates)[:, -10:].mean(),
-    )
-    bare = joined.drop(columns="propensity")
-    runs = {
-        "`model.correction=none`": (joined, ["model.correction=none"]),
-        "defaults; logged propensities, clicks joined": (joined, []),
-        "defaults; logged propensities, clicks in their own rows": (in_own_rows(joined), []),
-        "defaults; estimated propensities, clicks joined": (bare, []),
-        "defaults; estimated propensities, clicks in their own rows": (in_own_rows(bare), []),
-    }
-    for name, (log, settings) in runs.items():
-        shutil.rmtree(work / "out", ignore_errors=True)
-        log.to_parquet(work / "log.parquet")
-        run_command(work / "log.parquet", work / "out", settings)
-        yield name, world.share_of_best(Export(str(work / "out/serving/1")), log)
 
 
 def coverage(world: ClickWorld) -> dict[str, float]:

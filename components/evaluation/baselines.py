@@ -5,14 +5,32 @@ from functools import cache
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 
 from intentrec.models.metrics.ranking import Rankings
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
+from intentrec.schemas.history import sign_of
 from intentrec.schemas.metrics import AT
 from intentrec.schemas.split import TICKS
 
-POPULAR, TRENDING = "popular", "trending"
+POPULAR, TRENDING, CLICK_RATE = "popular", "trending", "click_rate"
 _TRENDING_SHARE = 0.02
+
+
+def click_rate_table(catalog: Catalog) -> np.ndarray:
+    """By item index: its smoothed reward per event, times that reward's long-term worth."""
+    return catalog.reward_rates() * np.exp(catalog.log_worth)
+
+
+def own_items(requests: pa.Table) -> Rankings:
+    """The items that each request's user chose, without those that were only shown or disliked."""
+    histories = zip(
+        *(requests[name].to_pylist() for name in ("item_ids", "event_types")), strict=True
+    )
+    sign = cache(sign_of)
+    return [
+        [item for item, kind in zip(*both, strict=True) if sign(kind) > 0] for both in histories
+    ]
 
 
 def rank_by_baselines(catalog: Catalog, histories: Rankings) -> dict[str, Rankings]:
@@ -47,6 +65,10 @@ def rank_by_baselines(catalog: Catalog, histories: Rankings) -> dict[str, Rankin
     newest_first = [
         [item for item in reversed(history) if item not in gone] for history in histories
     ]
+    by_rate = {}
+    if catalog.has_logging_policy:
+        live = np.unique(catalog.count_item)
+        by_rate[CLICK_RATE] = [top(live, click_rate_table(catalog)[live])] * len(histories)
     own = {
         "follows_last_item": [follows(past[0]) if past else [] for past in newest_first],
         "own_history": [
@@ -56,6 +78,7 @@ def rank_by_baselines(catalog: Catalog, histories: Rankings) -> dict[str, Rankin
     return {
         POPULAR: [popular] * len(histories),
         TRENDING: [trending] * len(histories),
+        **by_rate,
         **{
             name: [list(dict.fromkeys(ranking + trending)) for ranking in rankings]
             for name, rankings in own.items()

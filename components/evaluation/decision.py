@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from intentrec.components.evaluation.accuracy import Scored
-from intentrec.components.evaluation.baselines import POPULAR, TRENDING
+from intentrec.components.evaluation.baselines import CLICK_RATE, POPULAR, TRENDING
 from intentrec.components.evaluation.scoring import Findings
 from intentrec.schemas.config import GateConfig
 from intentrec.schemas.metrics import (
@@ -27,7 +27,9 @@ _CLEAR_LEAD = 1.2
 _LASTING = 2  # After this many refusals in a row, a lower score may be the new normal.
 _MISSING_REWARDS = 20
 LOGGED = "logged"  # The name of the log's own actions, as a baseline.
-_NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity"}
+_NAMES = {INCUMBENT: "the serving model", POPULAR: "popularity", CLICK_RATE: "the click-rate table"}
+# In AUC. Two rankers that are almost the same can differ significantly, and yet by nothing of note.
+_CLEAR_AUC = 0.01
 
 
 @dataclass
@@ -72,8 +74,11 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     by_reward, collapse = _reward_differences(evidence.findings), ""
     if evidence.by_return:
         # A corrected policy's NDCG moves with the logging policy, so a fall may be harmless. It is
-        # excused if the model beats the log's own actions, which a model of noise could not do.
+        # excused if the model beats the log's own actions, or orders them better than chance. A
+        # model of noise could do neither.
         is_explained = LOGGED in by_reward and by_reward[LOGGED].low > 0
+        auc = evidence.findings.ordered and evidence.findings.ordered.auc(MODEL)
+        is_explained |= bool(auc and auc.interval().low > 0.5 + _CLEAR_AUC)
     else:
         is_explained = _has_new_level(against, evidence.refusals)
     if has_collapsed and not is_explained:
@@ -96,13 +101,22 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
 
 
 def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
-    """The model's lead in estimated return over each baseline that the log can estimate."""
-    estimated = findings.estimated
+    """The model's lead over each baseline, in estimated return or else in per-user AUC."""
+    estimated, ordered = findings.estimated, findings.ordered
     if estimated is None:
         return {}
-    found = {POPULAR: estimated.against(POPULAR), LOGGED: estimated.against(None)}
-    if INCUMBENT in estimated.chances:
-        found[INCUMBENT] = estimated.where(estimated.actions.is_fair).against(INCUMBENT)
+    found = {LOGGED: estimated.against(None)}
+    for name in (POPULAR, CLICK_RATE, INCUMBENT):
+        is_all = name != INCUMBENT
+        lead = None
+        if name in estimated.chances:
+            lead = estimated.where(estimated.actions.is_fair | is_all).against(name)
+        if ordered and name in ordered.scores:
+            by_order = ordered.where(ordered.actions.is_fair | is_all).against(name)
+            # An estimate can be so noisy that any model ties. The order then has the last word.
+            if lead is None or (by_order and _loses(by_order) and lead.low <= 0 <= lead.high):
+                lead = by_order
+        found[name] = lead
     return {baseline: difference for baseline, difference in found.items() if difference}
 
 
@@ -124,15 +138,16 @@ def _judge(
         return False, f"No new event earns a reward, where about {due} should have."
     baselines = [baseline for baseline in _NAMES if baseline in against]
     losses = [
-        _compare(baseline, against[baseline])
-        for baseline in baselines
-        if against[baseline].high < 0
+        _compare(baseline, against[baseline]) for baseline in baselines if _loses(against[baseline])
     ]
     if collapse or losses:
         return False, " ".join(filter(None, [collapse, *losses]))
     if not baselines and evidence.by_return:
         why = _why_no_estimate(evaluation.reward)
-        return True, f"The model is finite. Its reward cannot be compared, since {why}."
+        return True, (
+            f"The model is finite. Its reward cannot be compared, since {why}, and too few "
+            "held-out users have both a rewarded and an unrewarded action."
+        )
     if not baselines:
         return True, f"The model is finite. {scored.users} held-out users are too few to tell more."
     sentences = [_compare(baseline, against[baseline]) for baseline in baselines]
@@ -151,10 +166,16 @@ def _why_no_estimate(reward: RewardEstimates) -> str:
     return reward.rankers[MODEL].why_none or f"for popularity {reward.rankers[POPULAR].why_none}"
 
 
+def _loses(found: Difference | RewardDifference) -> bool:
+    is_auc = isinstance(found, RewardDifference) and found.measure == "auc"
+    return found.high < 0 and found.mean < -_CLEAR_AUC * is_auc
+
+
 def _compare(baseline: str, found: Difference | RewardDifference) -> str:
-    verb = "loses to" if found.high < 0 else "beats" if found.low > 0 else "ties with"
+    verb = "loses to" if _loses(found) else "beats" if found.low > 0 else "ties with"
     if isinstance(found, RewardDifference):
-        figures = f"an estimated return of {found.reward:.4g} against {found.rival_reward:.4g}"
+        measure = "a per-user AUC" if found.measure == "auc" else "an estimated return"
+        figures = f"{measure} of {found.reward:.4g} against {found.rival_reward:.4g}"
     else:
         figures = f"NDCG@{AT} {found.ndcg:.4f} against {found.rival_ndcg:.4f}"
     return f"The model {verb} {_NAMES[baseline]}: {figures}, on {found.users:,} held-out users."

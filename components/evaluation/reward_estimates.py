@@ -17,7 +17,6 @@ from intentrec.schemas.metrics import AT, MODEL, SAMPLED, RewardDifference, Rewa
 
 # If a smaller share of the actions has a logged propensity, the behaviour head's β is used.
 _LEAST_LOGGED = 0.1
-_PRIOR_EVENTS = 20
 _NO_POLICY = "the held-out events have no propensities, and the model has no behaviour head"
 
 
@@ -44,8 +43,8 @@ class Estimated:
     @classmethod
     def of(
         cls, cases: pa.Table, rankings: dict[str, Rankings], model: Export, catalog: Catalog
-    ) -> Self:
-        """Computes the terms.
+    ) -> tuple[Self, pd.DataFrame]:
+        """Returns the terms, and every action, even with no propensity, with its `log_policy`.
 
         Args:
           cases: the `logged` table of `HeldOut`.
@@ -65,12 +64,11 @@ class Estimated:
             ).sum(1)
             expected[name] = (share * predict(top)).sum(1)[request]
 
-        top, chosen = _padded(rankings[MODEL], AT), cases["chosen"].to_pylist()
-        asked = np.concatenate([top, _padded(chosen, max(map(len, chosen)))], 1)
-        reply = model.call("log_probabilities", cases.append_column("action_ids", [asked.tolist()]))
-        place = request, AT + actions.groupby("request").cumcount().to_numpy()
+        top = _padded(rankings[MODEL], AT)
+        asked, reply, place = ask_about_actions(model, cases, actions, top)
         policy = np.exp(reply["log_policy"].astype(float)) * (asked != "")
         chances[SAMPLED] = policy[place]
+        actions["log_policy"] = reply["log_policy"][place]
         # For SAMPLED, every item beyond the model's first AT is predicted to earn the mean return.
         # The expectation under π is then exact without a sum over the whole catalogue.
         expected[SAMPLED] = (policy[:, :AT] * (predict(top) - predict.mean)).sum(1)[request]
@@ -78,9 +76,9 @@ class Estimated:
 
         is_kept = actions.propensity > 0
         if is_kept.mean() >= _LEAST_LOGGED or np.isnan(reply["log_behaviour"]).any():
-            return cls(actions, chances, expected, "logged").where(is_kept)
+            return cls(actions, chances, expected, "logged").where(is_kept), actions
         actions["propensity"] = np.exp(reply["log_behaviour"][place].astype(float)).clip(1e-12)
-        return cls(actions, chances, expected, "estimated")
+        return cls(actions, chances, expected, "estimated"), actions
 
     def where(self, keep: pd.Series) -> Self:
         return type(self)(
@@ -121,6 +119,21 @@ class Estimated:
         return RewardDifference(reward=own.value, rival_reward=other.value, **own.lead_over(other))
 
 
+def ask_about_actions(
+    export: Export, cases: pa.Table, actions: pd.DataFrame, others: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Sends each request's `others` [requests, M] and then its actions to `log_probabilities`.
+
+    Returns:
+      The item ids that were sent, the reply, and the place in both of each of `actions`.
+    """
+    chosen = cases["chosen"].to_pylist()
+    asked = np.concatenate([others, _padded(chosen, max(map(len, chosen)))], 1)
+    reply = export.call("log_probabilities", cases.append_column("action_ids", [asked.tolist()]))
+    column = others.shape[1] + actions.groupby("request").cumcount().to_numpy()
+    return asked, reply, (actions.request.to_numpy(), column)
+
+
 def summarise(estimated: Estimated | None, rankers: list[str]) -> RewardEstimates:
     """The estimates for `rankers` and for SAMPLED, or the reason why there are none."""
     if estimated is None or estimated.actions.empty:
@@ -137,12 +150,7 @@ class _ReturnModel:
     """Predicts an item's return by linear regression on its reward per event in the catalogue."""
 
     def __init__(self, catalog: Catalog, actions: pd.DataFrame) -> None:
-        events, rewards = map(catalog.totals, (catalog.count_events, catalog.count_rewards))
-        prior = _PRIOR_EVENTS * rewards.sum() / events.sum()
-        self._rates, self._items = (
-            (rewards + prior) / (events + _PRIOR_EVENTS),
-            pd.Index(catalog.items),
-        )
+        self._rates, self._items = catalog.reward_rates(), pd.Index(catalog.items)
         rate, self.mean = self._rate(actions.item.to_numpy()), actions.returns.mean()
         self._centre = rate.mean()
         spread = np.square(rate - self._centre).sum()

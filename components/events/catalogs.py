@@ -11,12 +11,15 @@ import pyarrow.compute as pc
 
 from intentrec.components.events.counting import count_shard, part_path, sum_by_key
 from intentrec.components.events.event_table import encode
+from intentrec.components.events.worth import log_worth
 from intentrec.components.logs.items import Items
 from intentrec.components.logs.limits import check_context_count
 from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
+from intentrec.models.features.tastes import fit_tastes
 from intentrec.schemas import catalog as layout
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN
+from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_field
 from intentrec.schemas.numeric import numeric_columns
@@ -34,27 +37,45 @@ def read_catalog(folder: str) -> layout.Catalog:
 
 
 def build_catalogs(
-    events: str, plan: SplitPlan, workers: Workers, at_cutoff: str, at_end: str
+    events: str, plan: SplitPlan, config: Config, workers: Workers, at_cutoff: str, at_end: str
 ) -> None:
     """Counts every shard, and merges the counts into two catalogues.
 
     Args:
       events: the event table's folder.
       plan: says which events each catalogue may count.
+      config: the settings.
       workers: runs the tasks.
       at_cutoff: the folder to write the catalogue as of the cutoff to.
       at_end: the folder to write the catalogue as of the log's end to.
     """
     summary = files.read_record(events, LogSummary)
     outputs = [(plan.before_cutoff, at_cutoff), (plan.before_end, at_end)]
-    count = partial(count_shard, events=events, plan=plan, outputs=outputs, summary=summary)
+    config = config.settled(summary.has_logging_policy)
+    returns = config.behaviour if config.model.corrects else None
+    count = partial(
+        count_shard, events=events, plan=plan, outputs=outputs, summary=summary, returns=returns
+    )
     workers.map(count, range(summary.shards))
     workers.map(
-        partial(_merge, events=events, summary=summary, fresh_since=plan.validation.since), outputs
+        partial(
+            _merge,
+            events=events,
+            summary=summary,
+            fresh_since=plan.validation.since,
+            is_corrected=bool(returns),
+        ),
+        outputs,
     )
 
 
-def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_since: int) -> None:
+def _merge(
+    output: tuple[Period, str],
+    events: str,
+    summary: LogSummary,
+    fresh_since: int,
+    is_corrected: bool,
+) -> None:
     period, folder = output
 
     def parts(name: str) -> Iterable[pa.Table]:
@@ -83,10 +104,14 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
     total = _fold(counts(), lambda rows: sum_by_key(*(c.to_numpy() for c in rows.columns)))
     count_item, count_tick = np.divmod(total["key"].to_numpy(), TICKS)
     types = _sum_values(parts("event_type"))
+    worth = log_worth(_sum_values(parts("sequels"))) if is_corrected else pd.Series()
     catalog = layout.Catalog(
         items=items.tolist(),
         event_types=list(types.index),
         type_rewards=list(types.reward / types.rows),
+        disliked_types=[name for name, reward in summary.rewards.items() if reward < 0],
+        rewarded_share=types.rewarded.sum() / types.with_item.sum(),
+        log_worth=np.append(0, worth.reindex(items, fill_value=0)).astype(np.float32),
         contexts={name: _commonest(name, parts(context_field(name))) for name in summary.context},
         has_logging_policy=summary.has_logging_policy,
         ticks=np.array(period.ticks),
@@ -97,6 +122,7 @@ def _merge(output: tuple[Period, str], events: str, summary: LogSummary, fresh_s
         count_events=total["events"].to_numpy().astype(np.float32),
         count_rewards=total["rewards"].to_numpy().astype(np.float32),
         **_listed(newest.row.to_numpy(), table),
+        **_tastes(parts("cells") if is_corrected else None, items),
         **_categories(pa.array(newest.category, pa.string())),
         **_sorted_visits(visits),
     )
@@ -146,6 +172,16 @@ def _listed(row: np.ndarray, table: Items) -> dict[str, Any]:
     row, vectors = np.append(-1, row), np.pad(table.vectors, [(0, 1), (0, 0)])
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
     return {"is_listed": row >= 0, "vectors": vectors[row], "unavailable": table.unavailable}
+
+
+def _tastes(parts: Iterable[pa.Table] | None, items: pd.Index) -> dict[str, Any]:
+    if parts is None:
+        return {"taste_vectors": np.zeros((0, 0)), "taste_shares": np.zeros((0, 0))}
+    cells = pa.concat_tables(parts).to_pandas()
+    vectors, shares = fit_tastes(
+        cells.assign(item=items.get_indexer(cells.item) + 1), len(items) + 1
+    )
+    return {"taste_vectors": vectors, "taste_shares": shares}
 
 
 def _commonest(name: str, parts: Iterable[pa.Table]) -> list[str]:

@@ -7,14 +7,17 @@ import pyarrow.compute as pc
 
 from intentrec.components.events.event_table import Shard, run_starts
 from intentrec.components.events.splitting import learnable
+from intentrec.components.events.worth import sum_sequels
 from intentrec.components.runtime import files
 from intentrec.models.features.users import user_keys
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
+from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
 # At most this many of the most active users get an embedding. The rest share that of the unknown.
 _MOST_USERS = 500_000
+_MOST_CELLS = 2_000_000  # Taste clusters are fitted to a sample of users with this many events.
 _GAP_SECONDS = (0.001, 30, 180, 1800, 6 * 3600, 2 * 86400, 14 * 86400)
 
 
@@ -28,6 +31,7 @@ def count_shard(
     plan: SplitPlan,
     outputs: list[tuple[Period, str]],
     summary: LogSummary,
+    returns: BehaviourConfig | None,
 ) -> None:
     """Writes one shard's partial counts for each catalogue.
 
@@ -37,6 +41,8 @@ def count_shard(
       plan: says which events are held out, and so not counted.
       outputs: each catalogue's period, and its folder.
       summary: the event table's summary.
+      returns: how to compute returns, for a corrected policy. Only that needs the items' long-term
+        worth and the users' tastes.
     """
     whole = Shard.read(events, number)
     counted = ("event_type", *map(context_field, summary.context))
@@ -50,14 +56,24 @@ def count_shard(
             "users": _users(shard, period.start, _MOST_USERS // summary.shards),
             **{name: _values(shard, name) for name in counted},
         }
+        if returns:
+            parts["sequels"] = sum_sequels(shard, period.stop, returns)
+            parts["cells"] = _cells(shard, period.start, _MOST_CELLS // summary.shards)
         for name, table in parts.items():
             files.write_table(part_path(folder, name, number), table)
 
 
 def _values(shard: Shard, name: str) -> pa.Table:
     names, codes = shard.names(name), shard.codes(name)
-    rows, reward = (np.bincount(codes, by, len(names)) for by in (None, shard.reward))
-    return pa.table({"name": names, "rows": rows, "reward": reward}).filter(rows > 0)
+    has_item = shard.item >= 0
+    summed = {
+        "rows": None,
+        "reward": shard.reward.clip(0),
+        "with_item": has_item,
+        "rewarded": has_item & (shard.reward > 0),
+    }
+    sums = {name: np.bincount(codes, values, len(names)) for name, values in summed.items()}
+    return pa.table({"name": names, **sums}).filter(sums["rows"] > 0)
 
 
 def _users(shard: Shard, start: int, most: int) -> pa.Table:
@@ -68,14 +84,24 @@ def _users(shard: Shard, start: int, most: int) -> pa.Table:
     return pa.table({"key": keys.numpy()})
 
 
+def _cells(shard: Shard, start: int, most: int) -> pa.Table:
+    """The `cells` of `fit_tastes` since `start`, for users who have about `most` events in all."""
+    rows = np.flatnonzero((shard.item >= 0) & (shard.time >= start))
+    rows = rows[(shard.user_hash[rows] >> 20) % 2**20 < 2**20 * most / max(len(rows), 1)]
+    size = len(shard.names("item_id"))
+    cells = sum_by_key(
+        shard.user[rows] * size + shard.item[rows], np.ones(len(rows)), shard.sign[rows] > 0
+    )
+    user, item = np.divmod(cells["key"].to_numpy(), size)
+    keys = user_keys(shard.names("user_id").to_numpy(False)).numpy()
+    columns = [keys[user], shard.names("item_id").take(item), cells["events"], cells["rewards"]]
+    return pa.table(columns, ["user", "item", "events", "rewarded"])
+
+
 def _items(shard: Shard, start: int) -> pa.Table:
     """Each item's code in this shard, with the newest categories that it was given."""
-    is_current = (
-        np.bincount(shard.item[shard.time >= start] + 1, minlength=len(shard.names("item_id")) + 1)[
-            1:
-        ]
-        > 0
-    )
+    is_current = np.zeros(len(shard.names("item_id")), bool)
+    is_current[shard.item[(shard.time >= start) & (shard.item >= 0)]] = True
     category = shard.codes("category")
     is_given = pc.binary_length(shard.names("category")).to_numpy()[category] > 0
     rows = pd.DataFrame({"time": shard.time * is_given, "category": category, "code": shard.item})
@@ -102,15 +128,15 @@ def sum_by_key(key: np.ndarray, events: np.ndarray, rewards: np.ndarray) -> pa.T
 def _counts(shard: Shard, tick: np.ndarray) -> pa.Table:
     has_item = shard.item >= 0
     key = (shard.item.astype(np.int64) * TICKS + tick)[has_item]
-    return sum_by_key(key, np.ones(len(key)), shard.reward[has_item])
+    return sum_by_key(key, np.ones(len(key)), shard.reward[has_item].clip(0))
 
 
 def _visits(shard: Shard, tick: np.ndarray) -> pa.Table:
     """Lists each visit, with the same user's visits just before and after it.
 
-    A visit is a run of one user's events on one item. Impressions do not count.
+    A visit is a run of one user's events on one item. Impressions and dislikes do not count.
     """
-    rows = np.flatnonzero((shard.item >= 0) & ~shard.is_impression)
+    rows = np.flatnonzero((shard.item >= 0) & (shard.sign > 0))
     rows = rows[run_starts(shard.user[rows], shard.item[rows])]
     rows = rows[tick[rows] > 0]
     user, item, time, tick = shard.user[rows], shard.item[rows], shard.time[rows], tick[rows]

@@ -1,9 +1,9 @@
 """The event table: shards of whole users, each sorted by user and time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from intentrec.components.runtime import files
-from intentrec.schemas.events import is_impression
+from intentrec.schemas.history import sign_of
 
 
 def shard_path(folder: str, shard: int) -> str:
@@ -142,24 +142,22 @@ class Shard:
 
     @cached_property
     def is_impression(self) -> np.ndarray:
-        names = self.names("event_type").to_pylist()
-        return np.array(list(map(is_impression, names)), bool)[self.codes("event_type")]
+        """Whether the log calls the event an impression, even if it carries its own reward."""
+        return self.column("is_impression").to_numpy(zero_copy_only=False)
 
+    @cached_property
+    def sign(self) -> np.ndarray:
+        """1 where the user chose the item, 0 where it was only shown, and -1 for a dislike."""
+        return self.by_type(sign_of, np.int8)
 
-def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Concatenates the ranges from each start up to, but not including, its stop.
-
-    Args:
-      starts: [ranges], each range's first index.
-      stops: [ranges], the index after each range's last.
-
-    Returns:
-      All the indices, and [ranges + 1] offsets at which each range begins and the last one ends.
-    """
-    offsets = np.append(0, np.cumsum(stops - starts))
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts), offsets
+    def by_type(self, function: Callable[[str], Any], dtype: type) -> np.ndarray:
+        """`function` of each event's type."""
+        values: np.ndarray = np.array(
+            list(map(function, self.names("event_type").to_pylist())), dtype
+        )
+        return values[self.codes("event_type")]
 
 
 def lists(offsets: np.ndarray, values: np.ndarray | pa.Array) -> pa.Array:
-    """Cuts `values` into an Arrow list array, at `offsets` like those that `ranges` returns."""
+    """Cuts `values` into a list array, at `offsets`."""
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)

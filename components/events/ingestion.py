@@ -77,7 +77,7 @@ def ingest(
     learned = files.join(start.state, LEDGER) if start.state else None
     writer = ShardWriter(folder, len(shards), rewards, config.data.exclude, learned)
     may_leave_out = start.incumbent and not start.is_forced_cold
-    refused = [r for r in out.refused() if may_leave_out and r.settings == config.digest]
+    refused = [r for r in out.refused() if may_leave_out and config.has_digest(r.settings)]
     write = partial(writer.write, refused=[out.refused_path(r.id) for r in refused])
     counts: list[ShardCounts] = workers.map(write, shards)
     files.remove_tree(scratch)

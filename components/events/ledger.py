@@ -30,7 +30,8 @@ def hash_events(table: pa.Table) -> dict[str, np.ndarray]:
     equal = hash_rows(table[name] for name in _IDENTIFYING)
     repeat = np.arange(len(table)) - run_firsts(run_starts(equal))
     identity = hash_rows([pa.chunked_array([repeat])], equal)
-    others = sorted(set(table.column_names) - set(_IDENTIFYING))
+    others = sorted(set(table.column_names) - {*_IDENTIFYING, "position"})
+    # `position` is left out, as format 1 did, so that its ledgers still match.
     return {"identity": identity, "content": hash_rows(map(table.column, others), identity)}
 
 

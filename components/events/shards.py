@@ -1,5 +1,6 @@
 """Ingest's work on one shard of rows, from parsed parts to a file of the event table."""
 
+import operator
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -11,7 +12,8 @@ from intentrec.components.events.ledger import hash_events, is_listed, read_ledg
 from intentrec.components.events.shuffle import ROWS_PER_SHARD, Part
 from intentrec.components.runtime import files
 from intentrec.schemas.config import TimeRange
-from intentrec.schemas.events import MAX_EVENTS_PER_USER, EventStatus, to_millis
+from intentrec.schemas.events import MAX_EVENTS_PER_USER, EventStatus, is_impression, to_millis
+from intentrec.schemas.history import RESERVED_TYPES, reserved_type
 
 
 class ShardCounts(TypedDict):
@@ -75,12 +77,19 @@ class ShardWriter:
         for name, hashes in hash_events(table).items():
             table = table.append_column(name, [hashes])
         shard, status = Shard(table), status_of(table, self._ledger(self.learned, number))
-        by_type = [self.rewards[name] for name in shard.names("event_type").to_pylist()]
-        by_type_of_row = np.array(by_type, np.float32)[shard.codes("event_type")]
-        reward = np.where(np.isnan(shard.reward), by_type_of_row, shard.reward)
-        user_hash = hash_text(shard.names("user_id"))[shard.user]
-        table = table.drop_columns("reward")
-        for name, values in (("reward", reward), ("user_hash", user_hash), ("status", status)):
+        by_type = shard.by_type(self.rewards.__getitem__, np.float32)
+        reward = np.where(np.isnan(shard.reward), by_type, shard.reward)
+        is_shown = shard.by_type(is_impression, bool)
+        own_reward = np.where(by_type < 0, by_type, shard.reward)
+        added = {
+            "event_type": _history_types(shard, is_shown, own_reward),
+            "is_impression": is_shown,
+            "reward": reward,
+            "user_hash": hash_text(shard.names("user_id"))[shard.user],
+            "status": status,
+        }
+        table = table.drop_columns(["event_type", "reward"])
+        for name, values in added.items():
             table = table.append_column(name, [values])
         files.write_table(shard_path(self.folder, number), table)
         return ShardCounts(
@@ -88,7 +97,7 @@ class ShardWriter:
             excluded=excluded,
             new=int((status == EventStatus.NEW).sum()),
             with_item=int((shard.item >= 0).sum()),
-            shown=int(((shard.is_impression | (shard.propensity > 0)) & (shard.item >= 0)).sum()),
+            shown=int(((is_shown | (shard.propensity > 0)) & (shard.item >= 0)).sum()),
             refused=[int(self._is_in(table, ledger, number).sum()) for ledger in refused],
         )
 
@@ -125,6 +134,14 @@ class ShardWriter:
                 piece, excluded = piece.filter(~is_inside), excluded + int(is_inside.sum())
             pieces.append(piece)
         return _newest_per_user(pa.concat_tables(pieces)), excluded
+
+
+def _history_types(shard: Shard, is_shown: np.ndarray, reward: np.ndarray) -> pa.DictionaryArray:
+    """Each event's type as a history has it. The ledger knows events by their types as logged."""
+    names = shard.names("event_type").to_pylist()
+    reserved = reserved_type(is_shown, shard.by_type(operator.not_, bool), reward, shard.propensity)
+    distinct = encode(pa.chunked_array([[*names, *RESERVED_TYPES]]))
+    return distinct.take(np.where(reserved < 0, shard.codes("event_type"), len(names) + reserved))
 
 
 def _sort(table: pa.Table) -> pa.Table:

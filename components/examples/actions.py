@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 from intentrec.components.events.event_table import Shard, run_starts
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import MINUTE_MS, TIME_SPAN
+from intentrec.schemas.features import MOST_PLACES
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,14 @@ class Actions:
       reward: the event's reward, after outcomes have passed theirs to their impressions.
       returns: the discounted return, or 0 where the event is no action.
       propensity: β, or 0 where it is unknown.
+      place: the event's place in its slate, from 1, or 0 where that is unknown.
     """
 
     is_action: np.ndarray
     reward: np.ndarray
     returns: np.ndarray
     propensity: np.ndarray
+    place: np.ndarray
 
     @classmethod
     def of(cls, shard: Shard, stop: int, settings: BehaviourConfig) -> Self:
@@ -42,7 +45,16 @@ class Actions:
             reward,
             discounted_returns(user, time, is_action, reward, stop, settings),
             logged_propensities(user, time, is_action, shard.propensity),
+            _places(shard),
         )
+
+
+def _places(shard: Shard) -> np.ndarray:
+    """A position counts only in a slate: a moment that has an impression or a propensity."""
+    moment = np.cumsum(run_starts(shard.user, shard.time))
+    is_slate = np.bincount(moment, shard.is_impression | (shard.propensity > 0))[moment] > 0
+    place = np.minimum(shard.column("position").to_numpy() + 1, MOST_PLACES)
+    return np.nan_to_num(place).astype(np.int64) * is_slate
 
 
 def join_outcomes(
@@ -123,14 +135,14 @@ def discounted_returns(
       settings: gives the discount γ, the horizon and the session gap.
     """
     returns = np.zeros(len(user))
-    rows = np.flatnonzero(is_action | (reward > 0))
+    rows = np.flatnonzero(is_action | (reward != 0))
     if not len(rows):
         return returns
     starts = run_starts(user[rows], time[rows])
     step_of = np.cumsum(starts) - 1
     step_user, step_time = user[rows][starts], time[rows][starts]
     step_reward = np.bincount(step_of, reward[rows])
-    step, discount = np.arange(len(step_user)), settings.discount
+    step, discount = np.arange(len(step_user)), settings.gamma
     horizon = round(settings.horizon_minutes * MINUTE_MS)
     gap = settings.session_gap_minutes * MINUTE_MS
 
@@ -139,8 +151,10 @@ def discounted_returns(
     # Sum over all later rows, then take off what lies past the horizon or belongs to other users.
     onward = np.append(lfilter([1], [1, -discount], step_reward[::-1])[::-1], 0)
     future = discount * onward[step + 1] - discount ** (beyond - step) * onward[beyond]
-    rewarded_before = np.append(0, np.cumsum(step_reward > 0))
-    future = np.where(rewarded_before[beyond] > rewarded_before[step + 1], future.clip(0), 0)
+    rewarded_before = np.append(0, np.cumsum(step_reward != 0))
+    future = np.where(rewarded_before[beyond] > rewarded_before[step + 1], future, 0)
+    if reward.min() >= 0:  # Rounding must not turn a small return negative.
+        future = future.clip(0)
 
     session = np.cumsum(np.diff(clock, prepend=clock[0]) > gap)
     session_mean = np.bincount(session, step_reward) / np.bincount(session)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from intentrec.components.events.event_table import Shard, lists, ranges, run_firsts, run_starts
+from intentrec.components.events.event_table import Shard, lists, run_firsts, run_starts
 from intentrec.components.examples.actions import Actions
 from intentrec.components.examples.sequences import Layout
 from intentrec.components.examples.targets import TrainingTargets
 from intentrec.components.runtime import files
 from intentrec.schemas.events import EventStatus, context_field
+from intentrec.schemas.history import Window, ranges
 from intentrec.schemas.split import UserSample
 
 # These budgets are divided among the sample's users, so that scoring has a bounded cost.
@@ -91,8 +92,8 @@ def _cases(
     kept = np.flatnonzero(_evenly_spaced(user[chosen[bounds[:-1]]], per_user))
 
     first = run_firsts(run_starts(user, time))[chosen[bounds[kept]]]
-    start = np.maximum(run_firsts(run_starts(user))[first], first - layout.settings.history)
-    past, by_request = ranges(start, first)
+    window = Window(shard.sign != 0, layout.settings.history)
+    past, by_request = window.rows(run_firsts(run_starts(user))[first], first)
     picks, by_pick = ranges(bounds[kept], bounds[kept + 1])
     return pa.table(
         {

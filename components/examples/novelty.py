@@ -25,7 +25,7 @@ def novelty(
       familiar ones, and -1 if none.
     """
     moment = np.cumsum(run_starts(shard.user, shard.time))
-    is_consumed = (shard.item >= 0) & (~shard.is_impression | (reward > 0))
+    is_consumed = (shard.item >= 0) & ((shard.sign > 0) | (reward > 0))
     of_index = np.append(-1, topics["topic"].to_numpy())
     topic = of_index[shard.indices_in("item_id", topics["item"])]
 

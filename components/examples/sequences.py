@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from intentrec.components.events.event_table import Shard, lists, ranges, run_firsts, run_starts
+from intentrec.components.events.event_table import Shard, lists, run_firsts, run_starts
 from intentrec.components.examples.actions import Actions
 from intentrec.components.examples.novelty import novelty
 from intentrec.models.features.behaviour import Activity
@@ -15,6 +15,7 @@ from intentrec.models.features.users import user_keys
 from intentrec.schemas import features
 from intentrec.schemas.config import BehaviourConfig
 from intentrec.schemas.events import context_field
+from intentrec.schemas.history import Window, ranges
 
 _EVENTS_PER_BATCH = 1_000_000
 
@@ -71,7 +72,9 @@ class Timelines:
         user_first, moment_first = run_firsts(run_starts(shard.user)), run_firsts(is_new_moment)
         # Only a moment that is too large for one sequence loses some of its history.
         history_stop = np.maximum(moment_first[first], first - features.SEQUENCE_EVENTS)
-        start = np.maximum(user_first[first], history_stop - self.layout.settings.history)
+        history = self.layout.settings.history
+        window = Window(shard.sign != 0, history)
+        length = np.minimum(history_stop - user_first[first], history) + last + 1 - history_stop
 
         moments = actions[run_starts(sequence, moment_first[actions])]
         moment_bounds = np.append(np.searchsorted(moments, first), len(moments))
@@ -81,11 +84,12 @@ class Timelines:
         propensity = self.actions.propensity.astype(np.float32)
         keys = user_keys(shard.text("user_id", first).to_numpy(False)).numpy()
 
-        batch_of = np.cumsum(last + 1 - start) // _EVENTS_PER_BATCH
+        batch_of = np.cumsum(length) // _EVENTS_PER_BATCH
         for some in np.split(np.arange(len(first)), np.flatnonzero(run_starts(batch_of))[1:]):
-            rows, offsets = ranges(start[some], last[some] + 1)
+            rows, offsets = window.rows(user_first[first[some]], history_stop[some], last[some] + 1)
             is_own = wanted[rows] & (rows >= np.repeat(first[some], np.diff(offsets)))
             chosen, by_moment = ranges(moment_bounds[some], moment_bounds[some + 1])
+            own, by_action = rows[is_own], np.append(0, np.cumsum(is_own))[offsets]
             each = np.arange(len(some) + 1)
             columns = {
                 features.ITEM_IDS: lists(offsets, self._bytes("item_id", rows)),
@@ -95,6 +99,8 @@ class Timelines:
                 features.PROPENSITIES: lists(
                     offsets, np.where(is_own, propensity[rows], features.NO_ACTION)
                 ),
+                features.REWARDS: lists(by_action, self.actions.reward[own].astype(np.float32)),
+                features.PLACES: lists(by_action, self.actions.place[own]),
                 features.MOMENT_TIMES: lists(by_moment, shard.time[moments[chosen]]),
                 features.X: lists(by_moment * x.shape[1], x[chosen].ravel()),
                 features.Y: lists(by_moment * y.shape[1], y[chosen].ravel()),
@@ -119,7 +125,8 @@ class Timelines:
         shard = self.shard.where(is_needed)
         types = self.layout.event_types
         kind = shard.indices_in("event_type", pa.array(types, pa.string()))
-        user, time, item, kind = map(tf.constant, (shard.user, shard.time, shard.item, kind))
+        chosen = np.where(shard.sign > 0, shard.item, -1)
+        user, time, item, kind = map(tf.constant, (shard.user, shard.time, chosen, kind))
         activity = Activity(user, time, item, kind, len(types), self.layout.settings)
         user, time = self.shard.user[moments], self.shard.time[moments]
         y_known = time + activity.window <= self.stop

@@ -45,7 +45,8 @@ class TrainingTargets:
         cls, plan: SplitPlan, period: Period, catalog: Catalog, topics: pa.Table, config: Config
     ) -> Self:
         replay = Replay.plan(plan, period, catalog) if plan.warm else None
-        layout = Layout(catalog.event_types, list(catalog.contexts), topics, config.behaviour)
+        behaviour = config.settled(catalog.has_logging_policy).behaviour
+        layout = Layout(catalog.event_types, list(catalog.contexts), topics, behaviour)
         objective = objective_of(config.model, catalog.has_logging_policy)
         return cls(plan, period, layout, objective.learns_unrewarded, replay, catalog.unavailable)
 
@@ -67,7 +68,7 @@ class TrainingTargets:
 
         settings = self.layout.settings
         actions = Actions.of(shard, self.period.stop, settings)
-        is_target = actions.is_action if self.learns_unrewarded else actions.returns > 0
+        is_target = actions.is_action if self.learns_unrewarded else actions.returns != 0
         is_target = is_target & (shard.time >= self.period.start)
         if self.replay:
             # A click can arrive a round later than its impression, which must then be learned

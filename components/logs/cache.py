@@ -13,7 +13,7 @@ from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config, digest_of
 from intentrec.schemas.records import Record
 
-_PARSER = 2  # Increase this whenever a change makes the same file parse differently.
+_PARSER = 3  # Increase this whenever a change makes the same file parse differently.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]

@@ -43,6 +43,8 @@ def type_rows(
     if not len(chunk):
         return schema.empty_table(), chunk.broken
     blank = pa.repeat("", len(chunk))
+    if pa.types.is_nested(chunk.columns.get("position", blank).type):  # Such as a point on a map.
+        del chunk.columns["position"]
     text = {
         name: as_text(name, chunk.columns[name]) if name in chunk.columns else blank
         for name in config.log_columns
@@ -62,6 +64,9 @@ def type_rows(
         columns[context_field(name)] = pc.utf8_trim_whitespace(text[name])
     for name in ("reward", "propensity"):
         columns[name] = as_numbers(text[name])
+    # A position is only a hint, and logs use that name for other things too, so none is an error.
+    position = as_numbers(text["position"])
+    columns["position"] = np.where(np.isfinite(position) & (position >= 0), position, np.nan)
 
     is_good = np.ones(len(blank), bool)
     rejected = list(chunk.broken)
@@ -103,7 +108,7 @@ def _faults(columns: dict[str, pa.Array]) -> Iterator[tuple[str, np.ndarray]]:
     yield from _id_faults(columns["event_id"])
     yield from item_faults(columns["item_id"], columns["category"])
     yield "timestamp is not a time between 1970 and 2200", columns["timestamp"] == INVALID
-    yield "reward is not a number from 0 to 1e12", (reward < 0) | (reward > _MAX_REWARD)
+    yield "reward is not a number from -1e12 to 1e12", np.abs(reward) > _MAX_REWARD
     yield "propensity is not a number from 0 to 1", (propensity < 0) | (propensity > 1)
 
 

@@ -39,6 +39,7 @@ _NAMES = {
     "device": ("device", ".*device(?:type|group|category)"),
     "reward": ("reward",),
     "propensity": ("propensity", "propensityscore"),
+    "position": ("position", "slot|(?:slate|list|display)(?:position|rank)"),
     "event_id": ("eventid",),
 }
 

@@ -80,6 +80,8 @@ def _why_cold(model: ModelRecord, old: Config, config: Config) -> str:
     def value(settings: Config, name: str) -> object:
         return reduce(getattr, name.split("."), settings)
 
+    if model.format == 1 and old.model.corrects:
+        return "this release has a new form of the corrected policy"
     changed = [name for name in COLD_SETTINGS if value(config, name) != value(old, name)]
     changed += [] if _keeps_rewards(model, config) else ["rewards"]
     changed += [] if model.features == list(NUMERIC_FEATURES) else ["the model's features"]

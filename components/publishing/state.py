@@ -13,7 +13,7 @@ from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import EventStatus, LogSummary, RefusedEvents, to_datetime, to_millis
-from intentrec.schemas.folder import Candidate, ModelRecord
+from intentrec.schemas.folder import FORMAT, Candidate, ModelRecord
 from intentrec.schemas.metrics import GateResult, TrainingSummary
 from intentrec.schemas.numeric import NUMERIC_FEATURES
 from intentrec.schemas.split import SplitPlan
@@ -55,6 +55,7 @@ class RoundState:
         write = partial(_write_learned, events=self.candidate.events, plan=plan, ledger=ledger)
         passes = training["Trainer"].passes
         record = ModelRecord(
+            format=FORMAT,
             model_id=model_id,
             follows=incumbent.model_id if incumbent else None,
             settings=self.config,

@@ -12,8 +12,7 @@ from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Curves, Evaluation
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#d9822b", "#a3abb5"
 _LEARNING = {
-    "Policy: −log π, in nats": {"policy_loss": "training", "validation_loss": "validation"},
-    "Policy: estimated return": {"validation_return": "validation"},
+    "Policy: loss, in nats": {"policy_loss": "training", "validation_loss": "validation"},
     "Behaviour head: loss": {"behaviour_loss": "training"},
     "Intent module, in nats": {"elbo": "ELBO", "kl": "KL term"},
 }

@@ -6,10 +6,11 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from intentrec.components.events.event_table import Shard, lists, ranges, run_starts
+from intentrec.components.events.event_table import Shard, lists, run_starts
 from intentrec.components.runtime import files
 from intentrec.components.serving.exported import Export, with_controls
 from intentrec.schemas.events import context_field
+from intentrec.schemas.history import Window
 from intentrec.schemas.signatures import MAX_WIDTHS, ExportCard
 
 SCHEMA = pa.schema(
@@ -78,7 +79,7 @@ class RecommendJob:
         first = np.flatnonzero(run_starts(shard.user))
         stop = np.append(first[1:], len(shard))
         most = MAX_WIDTHS["item_ids"] if self.exclude_seen else self.card.history_events
-        past, offsets = ranges(np.maximum(first, stop - most), stop)
+        past, offsets = Window(shard.sign != 0, most).rows(first, stop)
         return pa.table(
             {
                 "user_id": shard.text("user_id", first),

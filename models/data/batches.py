@@ -6,7 +6,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from intentrec.models.data.negatives import Negatives, NegativeSampler, mark_chosen, seen_among
+from intentrec.models.data.negatives import (
+    Negatives,
+    NegativeSampler,
+    mark_chosen,
+    places_among,
+    seen_among,
+)
 from intentrec.models.data.pairs import PairNegatives, PairSampler, pair_shares
 from intentrec.models.features.category_index import CategoryIndex
 from intentrec.models.features.history import NEVER, Events, History
@@ -33,6 +39,8 @@ class Actions(NamedTuple):
     request: tf.Tensor  # int32 [A]
     item: tf.Tensor  # int32 [A]
     weight: tf.Tensor  # float [A]: the return, weighted by how recent it is.
+    reward: tf.Tensor  # float [A]: the action's own reward, weighted in the same way.
+    place: tf.Tensor  # int32 [A]: its place in the slate, from 1, or 0 if that is unknown.
     count: tf.Tensor  # float [A]: how often the action was taken, also weighted by recency.
     propensity: tf.Tensor  # float [A]: the logging policy's probability β, or 0 if unknown.
     trend: tf.Tensor  # float [A, F]
@@ -134,13 +142,17 @@ class BatchMaker:
         x, y = per_request(features.X, self._widths[0]), per_request(features.Y, self._widths[1])
         inputs = self.reader.inputs(history, example[features.USER_KEY], tick, context, x)
 
-        request, item, returns, count, propensity = _actions(events, asked_at, example, boost)
+        request, item, returns, reward, place, count, propensity = _actions(
+            events, asked_at, example, boost
+        )
         recency = tf.gather(self._weights, tf.gather(own_tick, request))
         is_covisited = tf.gather(inputs.covisits.item, request) == item[:, None]
         actions = Actions(
             request=request,
             item=item,
             weight=returns * recency,
+            reward=reward * recency,
+            place=place,
             count=count * recency,
             propensity=propensity,
             trend=self.trends.at(item, tf.gather(tick, request)),
@@ -157,6 +169,7 @@ class BatchMaker:
             snapshot=snapshot,
             offset=tf.where(is_counted, float("-inf"), -log_inclusion),
             is_seen=is_seen,
+            of_event=places_among(drawn, history.events.key),
         )
         y_known = tf.cast(per_request(features.Y_KNOWN), tf.float32)
         kinds = self._kinds(per_request(features.NEW_ITEM), per_request(features.NEW_TOPIC), x, y)
@@ -183,19 +196,26 @@ class BatchMaker:
 def _actions(
     events: Events, asked_at: tf.Tensor, example: dict[str, tf.Tensor], boost: tf.Tensor
 ) -> tuple[tf.Tensor, ...]:
-    """Returns each distinct action's request, item, total return, count and mean propensity."""
+    """Returns each distinct action's request, item, return, reward, place, count and propensity."""
     propensity, boost = example[features.PROPENSITIES], boost[:, None]
     asked, is_action = asked_at > 0, (propensity != features.NO_ACTION) & (events.time < NEVER)
     first_request = tf.cumsum(tf.reduce_sum(tf.cast(asked, tf.int32), 1), exclusive=True)
     within_row = tf.searchsorted(tf.where(asked, asked_at, NEVER), events.time)
     pairs = pack(first_request[:, None] + within_row, events.item)
     pairs, action = tf.unique(tf.boolean_mask(pairs, is_action))
-    columns = [example[features.RETURNS], tf.ones_like(propensity), propensity]
-    values = tf.boolean_mask(tf.stack(columns, 2) * boost[:, :, None], is_action)
-    returns, count, propensity = tf.unstack(
-        tf.math.unsorted_segment_sum(values, action, tf.size(pairs)), 3, 1
+    is_listed = tf.sequence_mask(tf.math.count_nonzero(is_action, 1))
+    reward, place = (
+        tf.boolean_mask(example[n], is_listed) for n in (features.REWARDS, features.PLACES)
     )
-    return *unpack(pairs), returns, count, propensity / count
+    returns, boost, propensity = (
+        tf.boolean_mask(values, is_action)
+        for values in (example[features.RETURNS], boost + 0 * propensity, propensity)
+    )
+    values = tf.stack([returns, reward, tf.ones_like(boost), propensity], 1) * boost[:, None]
+    sums = tf.math.unsorted_segment_sum(values, action, tf.size(pairs))
+    returns, reward, count, propensity = tf.unstack(sums, 4, 1)
+    place = tf.math.unsorted_segment_min(tf.cast(place, tf.int32), action, tf.size(pairs))
+    return *unpack(pairs), returns, reward, place, count, propensity / count
 
 
 def _choose_snapshots(

@@ -20,6 +20,7 @@ class Negatives(NamedTuple):
     snapshot: tf.Tensor  # int32 [N]: the snapshot of `trend` that each request reads.
     offset: tf.Tensor  # float [N, M]: −log Q, or −∞ where the item is counted elsewhere.
     is_seen: tf.Tensor  # bool [N, M]: the request scores the item as a repeat.
+    of_event: tf.Tensor  # int32 [B, T]: the place of each event's item among them, or -1.
 
 
 class NegativeSampler:
@@ -30,8 +31,8 @@ class NegativeSampler:
 
     Args:
       counts: float [item indices], each item's demand in events. Index 0 is UNKNOWN.
-      is_broad: whether to draw more items, and more evenly. A corrected policy needs that,
-        because it may come to favour items that are rare in the log.
+      is_broad: whether to draw more evenly, for a corrected policy, which may come to favour
+        items that are rare in the log. It learns mostly without negatives, so it gets the fewest.
     """
 
     def __init__(self, counts: np.ndarray, is_broad: bool = False) -> None:
@@ -41,8 +42,8 @@ class NegativeSampler:
         share /= share.sum()
         # A larger catalogue gets more draws. It has more items that resemble the chosen one, and
         # the model learns to tell them apart only if they are drawn.
-        effective_items = np.exp(stats.entropy(counts)) * (5 if is_broad else 1)
-        self.draws = draws = int(np.clip(effective_items / 3, *_DRAWS))
+        effective_items = np.exp(stats.entropy(counts))
+        self.draws = draws = _DRAWS[0] if is_broad else int(np.clip(effective_items / 3, *_DRAWS))
         self._bounds = tf.constant(np.cumsum(share)[:-1])
         self._log_inclusion = tf.constant(np.log(np.minimum(draws * share, 1)), tf.float32)
 
@@ -89,8 +90,14 @@ def mark_chosen(
     return tf.tensor_scatter_nd_update(mask, chosen, tf.ones_like(place, tf.bool))
 
 
+def places_among(negatives: tf.Tensor, items: tf.Tensor) -> tf.Tensor:
+    """The place of each of `items` among the sorted `negatives` [M], or -1 if it was not drawn."""
+    place = tf.reshape(tf.searchsorted(negatives, tf.reshape(items, [-1])), tf.shape(items))
+    return tf.where(tf.gather(tf.pad(negatives, [[0, 1]]), place) == items, place, -1)
+
+
 def _hits(negatives: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The places in `items` of those that were drawn, and their places among the negatives."""
-    place = tf.reshape(tf.searchsorted(negatives, tf.reshape(items, [-1])), tf.shape(items))
-    where = tf.where(tf.gather(tf.pad(negatives, [[0, 1]]), place) == items)
+    place = places_among(negatives, items)
+    where = tf.where(place >= 0)
     return tf.cast(where, tf.int32), tf.gather_nd(place, where)

@@ -58,17 +58,18 @@ class Covisitation:
         self._tick = table(catalog.neighbour_tick)
 
     def covisits(
-        self, history: History, repeats: Repeats, is_visit: tf.Tensor, tick: tf.Tensor
+        self, history: History, repeats: Repeats, is_on: bool, tick: tf.Tensor
     ) -> Covisits:
         """Returns each request's covisits, leaving out the items that it scores as repeats.
 
         Args:
           history: the histories and their requests.
           repeats: the result of `describe_repeats` for `history`.
-          is_visit: bool [B, T], true for the events whose items may be sources.
+          is_on: if false, no request has any.
           tick: int32 [N]. A request reads only the visits from before its tick.
         """
-        places = tf.where(repeats.is_latest & is_visit[:, None], history.position + 1, 0)
+        is_source = repeats.is_latest & ((repeats.opinion > 0) & is_on)[:, None]
+        places = tf.where(is_source, repeats.judged_at[:, None] + 1, 0)
         places = tf.pad(collect(places, history.asked), [[0, 0], [0, SOURCES]])
         places = tf.math.top_k(places, SOURCES).values
         place = tf.maximum(places - 1, 0)

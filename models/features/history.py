@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from intentrec.models.ops.indexing import collect, earlier
+from intentrec.models.ops.indexing import collect
 from intentrec.schemas.events import TIME_SPAN
+from intentrec.schemas.history import protected
 
 NO_ITEM = -1
 NEVER = TIME_SPAN - 1  # Padding has this time, so that it comes after every request.
@@ -23,6 +24,7 @@ class Events(NamedTuple):
     key: tf.Tensor  # Like `item`, but tells unknown items apart, and is NO_ITEM for none.
     kind: tf.Tensor  # The event type's index.
     time: tf.Tensor  # int64, in milliseconds.
+    sign: tf.Tensor  # 1 for the user's own event, 0 for an impression and -1 for a dislike.
 
 
 def log_seconds(millis: tf.Tensor) -> tf.Tensor:
@@ -39,6 +41,15 @@ def phase(time: tf.Tensor, period: int) -> list[tf.Tensor]:
     """Returns the sine and cosine of where `time` falls in `period`. Both are in milliseconds."""
     angle = tf.cast(time % period, tf.float32) * (6.283185307179586 / period)
     return [tf.sin(angle), tf.cos(angle)]
+
+
+def window(events: Events, width: int) -> tf.Tensor:
+    """int32 [B, at most `width`]: the places of the events that `schemas.history.Window` keeps."""
+    is_real, size = events.time < NEVER, tf.shape(events.time)[1]
+    own = tf.cast(is_real & (events.sign != 0), tf.int32)
+    is_protected = tf.cumsum(own, 1, reverse=True) <= protected(width)
+    priority = tf.where(is_real, tf.range(size) + tf.where(is_protected, own * size, 0), -1)
+    return tf.sort(tf.math.top_k(priority, tf.minimum(size, width), sorted=False).indices)
 
 
 class History:
@@ -61,7 +72,14 @@ class History:
         width = tf.maximum(tf.reduce_max(self.seen_by_row), 1)
         self.events = events = Events(*(values[:, :width] for values in events))
         self.position = tf.range(width)
-        is_new_moment = tf.cast(events.time != earlier(events.time), tf.int32)
+        # Only a moment in which the user did something counts, so impressions age nothing.
+        own_before = tf.pad(tf.cumsum(tf.abs(events.sign), 1), [[0, 0], [1, 0]])
+        start, stop = (
+            tf.searchsorted(events.time, events.time, side) for side in ("left", "right")
+        )
+        before, after = (tf.gather(own_before, places, batch_dims=1) for places in (start, stop))
+        self.is_active = after > before
+        is_new_moment = tf.cast(self.is_active & (start == self.position), tf.int32)
         self.moment = tf.cumsum(is_new_moment, 1)  # Moments are numbered from 1.
         self.moments_seen_by_row = tf.gather(
             tf.pad(self.moment, [[0, 0], [1, 0]]), self.seen_by_row, batch_dims=1

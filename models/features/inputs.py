@@ -18,19 +18,18 @@ from intentrec.models.features.history import (
 )
 from intentrec.models.features.numeric import Requests, numeric_features
 from intentrec.models.features.repeats import Repeats, describe_repeats
+from intentrec.models.features.tastes import FOLDS
 from intentrec.models.ops.arrays import vocabulary
 from intentrec.models.ops.indexing import earlier
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config
-from intentrec.schemas.events import DAY_MS, MINUTE_MS, is_impression
-from intentrec.schemas.features import SEQUENCE_MOMENTS
+from intentrec.schemas.events import DAY_MS, DISLIKE, IMPRESSION, MINUTE_MS
 
-# The extra moments give even the first request of a sequence some history to encode.
-ENCODED_MOMENTS = SEQUENCE_MOMENTS + 8
+ENCODED_MOMENTS = 40  # The encoder reads this many before each request.
 
 
 class Steps(NamedTuple):
-    """The newest S moments of each history, for the encoder. S is at most ENCODED_MOMENTS."""
+    """The newest S moments of each history, which hold all that its requests' encoder reads."""
 
     of_event: tf.Tensor  # int32 [B, T]: each event's place in the flattened [B, S], or -1.
     scale: tf.Tensor  # float [B, S, 1]: the factor that pools the sum of a moment's vectors.
@@ -44,7 +43,10 @@ class Inputs(NamedTuple):
 
     item: tf.Tensor  # int32 [B, T]
     kind: tf.Tensor  # int32 [B, T]
+    sign: tf.Tensor  # int32 [B, T]
     asked: tf.Tensor  # bool [B, Q]
+    seen: tf.Tensor  # int32 [B, Q]: how many events each request has seen.
+    folds: tf.Tensor  # float [N, FOLDS]: the weight of each fit of the taste clusters.
     steps: Steps
     repeats: Repeats
     covisits: Covisits
@@ -62,7 +64,8 @@ class Reader:
     Args:
       catalog: supplies the vocabularies, the ticks and the visits.
       config: the settings, which decide which inputs are needed.
-      serving: whether to keep only the visits that serving reads, in a form fit for export.
+      serving: whether this is for an export, which keeps only the newest visits and reads every
+        fit of the taste clusters.
     """
 
     def __init__(self, catalog: Catalog, config: Config, serving: bool = False) -> None:
@@ -76,10 +79,11 @@ class Reader:
         self._contexts = {name: vocabulary(values) for name, values in catalog.contexts.items()}
         self.tables = [self.items, self._types, self._users, *self._contexts.values()]
         self._item_count = len(catalog.items)
-        self.has_types = catalog.event_types != [""]
+        self._has_types = not set(catalog.event_types) <= {"", IMPRESSION, DISLIKE}
         rewards = np.array([0, *catalog.type_rewards], np.float32)
         self._type_reward = tf.constant(rewards / rewards.max(initial=1e-30))
-        self._is_visit = tf.constant([True, *(not is_impression(t) for t in catalog.event_types)])
+        self._serving = serving
+        self._disliked = catalog.disliked_types
         self.ticks = tf.constant(catalog.ticks, tf.int64)
         self._covisitation = Covisitation(catalog, newest_only=serving)
 
@@ -96,12 +100,22 @@ class Reader:
         is_new = (item == UNKNOWN) & (item_ids != "") & is_event
         new_keys = self._item_count + 1 + tf.unique(tf.boolean_mask(item_ids, is_new)).idx
         key = tf.where(is_event & (item != UNKNOWN), item, NO_ITEM)
+        event_types, sign = self.types(event_types)
         return Events(
             item=item,
             key=tf.tensor_scatter_nd_update(key, tf.where(is_new), new_keys),
-            kind=self._types.lookup(event_types) if self.has_types else tf.ones_like(item),
+            kind=self._types.lookup(event_types),
             time=tf.where(is_event, timestamps, NEVER),
+            sign=sign,
         )
+
+    def types(self, event_types: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns `event_types`, string [B, T], as the model knows them, and each one's sign."""
+        for name in self._disliked:
+            event_types = tf.where(event_types == name, DISLIKE, event_types)
+        folded = tf.strings.lower(event_types)
+        sign = tf.where(folded == IMPRESSION, 0, tf.where(folded == DISLIKE, -1, 1))
+        return event_types if self._has_types else tf.where(sign > 0, "", folded), sign
 
     def history(self, events: Events, asked_at: tf.Tensor) -> History:
         """Returns the `History` of `events` for requests at `asked_at`, int64 [B, Q] in ms."""
@@ -126,19 +140,24 @@ class Reader:
         """
         events, time = history.events, history.time
         repeats = describe_repeats(history, tf.gather(self._type_reward, events.kind))
-        is_visit = tf.gather(self._is_visit, events.kind) & ("neighbours" not in self._without)
         counted_at = tf.gather(self.ticks, tf.maximum(tick - 1, 0))
         indices = [table.lookup(context[name]) for name, table in self._contexts.items()]
+        own_fold = tf.one_hot(tf.gather(user_keys % FOLDS, history.row), FOLDS)
         banks = None
         if self._has_memory:
             banks = fill_banks(history, repeats.is_latest, self.session_gap_ms)
         return Inputs(
             item=events.item,
             kind=events.kind,
+            sign=events.sign,
             asked=history.asked,
+            seen=history.seen_by_row,
+            folds=tf.fill(tf.shape(own_fold), 1 / FOLDS) if self._serving else own_fold,
             steps=_steps(history),
             repeats=repeats,
-            covisits=self._covisitation.covisits(history, repeats, is_visit, tick),
+            covisits=self._covisitation.covisits(
+                history, repeats, "neighbours" not in self._without, tick
+            ),
             clock=tf.stack(phase(time, DAY_MS) + phase(time, 7 * DAY_MS), 1),
             numeric=numeric_features(Requests(history, counted_at, context)),
             context=tf.stack(indices, 1) if indices else tf.zeros([tf.size(time), 0], tf.int32),
@@ -151,18 +170,20 @@ class Reader:
 def _steps(history: History) -> Steps:
     time = history.events.time
     newest = tf.reduce_max(history.moments_seen_by_row, 1, keepdims=True)
-    skipped = tf.maximum(newest - ENCODED_MOMENTS, 0)
+    oldest = tf.reduce_min(tf.where(history.asked, history.moments_seen_by_row, newest), 1, True)
+    skipped = tf.maximum(oldest - ENCODED_MOMENTS, 0)
     rows, steps = tf.shape(time)[0], tf.maximum(tf.reduce_max(newest - skipped), 1)
-    is_encoded = (history.moment > skipped) & (history.moment <= newest)
+    is_encoded = (history.moment > skipped) & (history.moment <= newest) & history.is_active
     place = tf.range(rows)[:, None] * steps + history.moment - skipped - 1
     place = tf.where(is_encoded, place, -1)
     pause = tf.where(history.position > 0, log_seconds(time - earlier(time)), 4.0)
+    is_own = history.events.sign != 0
     sums = tf.math.unsorted_segment_sum(
-        tf.stack([pause, tf.ones_like(pause)], 2), place, rows * steps
+        tf.stack([pause, tf.cast(is_own, tf.float32)], 2), place, rows * steps
     )
     pause, size = tf.split(tf.reshape(sums, [rows, steps, 2]), 2, 2)
     return Steps(
-        of_event=place,
+        of_event=tf.where(is_own, place, -1),
         scale=tf.maximum(size, 1) ** -0.75,
         timing=tf.concat([pause, log_count(size - 1)], 2),
         row=history.row,

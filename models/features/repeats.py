@@ -20,6 +20,10 @@ class Repeats(NamedTuple):
     is_latest: tf.Tensor  # bool [B, Q, T]: the newest event on its item that the request has seen.
     seconds_ago: tf.Tensor  # float [B, Q, T]: the time from event to request, on a log scale.
     moments_ago: tf.Tensor  # float [B, Q, T]: the same distance in moments, on a log scale.
+    # int32 [B, T]: the place of the user's newest like or dislike of each event's item, up to that
+    # event, and its sign. The sign is 0 where the item has only been shown.
+    judged_at: tf.Tensor
+    opinion: tf.Tensor
 
 
 def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
@@ -45,7 +49,13 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
         totals = tf.cumsum(tf.cast(values, tf.float64), 1, exclusive=True)
         return totals + tf.cast(values, tf.float64) - tf.gather(totals, first, batch_dims=1)
 
-    is_visit = is_first | (moment != earlier(moment))
+    sign = grouped(events.sign)
+    judgements = tf.cumsum(tf.abs(sign), 1)
+    judged = tf.searchsorted(judgements, judgements)
+    opinion = tf.where(judged >= first, tf.gather(sign, judged, batch_dims=1), 0)
+    # A visit is the first event in its moment in which the user chose the item.
+    is_again = ~is_first & (moment == earlier(moment)) & (earlier(sign) > 0)
+    is_visit = (sign > 0) & ~is_again
     visits = running_sum(is_visit)
     columns = [
         log_count(rank),
@@ -81,4 +91,6 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
         is_latest=(history.position < seen) & (following[:, None] >= seen),
         seconds_ago=log_seconds(history.asked_at[:, :, None] - events.time[:, None]),
         moments_ago=log_count(history.moments_seen_by_row[:, :, None] - history.moment[:, None]),
+        judged_at=tf.gather(tf.gather(order, judged, batch_dims=1), back, batch_dims=1),
+        opinion=tf.gather(opinion, back, batch_dims=1),
     )

@@ -59,3 +59,8 @@ class Trends:
         counts = exists * tf.gather(self._counts, row) * tf.exp(-idle * DECAY_RATES)
         others = tf.math.log1p(tf.concat([idle, age], -1)) / 4
         return tf.concat([tf.math.log(counts + _PRIOR_COUNT) / 4, others, 1 - exists], -1)
+
+
+def counts_in(features: tf.Tensor) -> list[tf.Tensor]:
+    """The decayed counts of events and of rewards in the `features` [C, F] of `Trends.at`."""
+    return tf.split(tf.maximum(tf.exp(4 * features[:, : len(DECAY_RATES)]) - _PRIOR_COUNT, 0), 2, 1)

@@ -8,6 +8,7 @@ import tf_keras as keras
 
 from intentrec.models.features.inputs import ENCODED_MOMENTS
 from intentrec.models.ops.dense import Dense
+from intentrec.models.ops.indexing import pack, pick, unpack
 from intentrec.schemas.registry import ENCODERS, resolve
 
 _HEADS = 2
@@ -26,6 +27,8 @@ class CausalAttention(keras.layers.Layer):
       name: the layer's name.
     """
 
+    is_windowed = True  # Each output reads only the last ENCODED_MOMENTS steps.
+
     def __init__(self, width: int, name: str | None = None) -> None:
         super().__init__(name=name)
         self._width = width
@@ -42,8 +45,9 @@ class CausalAttention(keras.layers.Layer):
         heads = tf.reshape(self._project(steps), [rows, length, 3, _HEADS, size])
         query, key, value = tf.unstack(tf.transpose(heads, [2, 0, 3, 1, 4]))
         distance = tf.range(length)[:, None] - tf.range(length)
-        bias = tf.gather(tf.cumsum(self._by_distance), tf.maximum(distance, 0))
-        bias = tf.where(distance >= 0, tf.transpose(bias, [2, 0, 1]), float("-inf"))
+        bias = tf.gather(tf.cumsum(self._by_distance), distance % ENCODED_MOMENTS)
+        is_read = (distance >= 0) & (distance < ENCODED_MOMENTS)
+        bias = tf.where(is_read, tf.transpose(bias, [2, 0, 1]), float("-inf"))
         weights = tf.nn.softmax(tf.matmul(query, key, transpose_b=True) / size**0.5 + bias)
         attended = tf.reshape(
             tf.transpose(weights @ value, [0, 2, 1, 3]), [rows, length, self._width]
@@ -64,5 +68,26 @@ class SequenceEncoder(keras.layers.Layer):
         super().__init__(name="encoder")
         self._layer = resolve(ENCODERS.get(kind, kind))(width)
 
-    def call(self, steps: tf.Tensor) -> tf.Tensor:
-        return self._layer(steps)
+    def call(self, steps: tf.Tensor, row: tf.Tensor, seen: tf.Tensor) -> tf.Tensor:
+        """Returns [N, D]: the state after each request's last ENCODED_MOMENTS steps, or zeros.
+
+        Args:
+          steps: float [B, S, D].
+          row: int32 [N], each request's history.
+          seen: int32 [N], how many of its steps each request has seen.
+        """
+        if not getattr(self._layer, "is_windowed", False):
+            # Serving starts the encoder afresh for each request, so training must too. Requests
+            # whose windows start at the same step share one run.
+            start = tf.maximum(seen - ENCODED_MOMENTS, 0)
+            windows, run = tf.unique(pack(row, start))
+            row, first = unpack(windows)
+            size = tf.shape(steps)[1]
+            places = first[:, None] + tf.range(tf.minimum(size, ENCODED_MOMENTS))
+            steps, row, seen = pick(steps, row[:, None], places), run, seen - start
+        return latest(self._layer(steps), row, seen)
+
+
+def latest(steps: tf.Tensor, row: tf.Tensor, seen: tf.Tensor) -> tf.Tensor:
+    """[N, D]: the last step that each request has seen. The arguments are as in the encoder's."""
+    return pick(tf.pad(steps, [[0, 0], [1, 0], [0, 0]]), row, seen)

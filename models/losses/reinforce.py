@@ -10,7 +10,7 @@ from intentrec.models.data.batches import Batch
 from intentrec.models.layers.intent import IntentLosses
 from intentrec.models.losses.objectives import Objective
 from intentrec.models.losses.pairwise import pairwise_log_likelihood
-from intentrec.models.losses.softmax import Vectors, log_probability
+from intentrec.models.losses.softmax import Scores, Vectors, score_actions
 from intentrec.models.metrics.surprise import KINDS
 from intentrec.models.networks.ranker import Decision, Ranker
 
@@ -49,7 +49,7 @@ class Reinforce(tfrs.Model):
     def compute_loss(self, inputs: Batch, training: bool = False) -> tf.Tensor:
         losses = self.losses_of(inputs, training)
         returns, actions, known = map(
-            tf.reduce_sum, (inputs.actions.weight, inputs.actions.count, inputs.y_known)
+            tf.reduce_sum, (tf.abs(inputs.actions.weight), inputs.actions.count, inputs.y_known)
         )
         kinds = tf.concat([inputs.y_known[:, None], inputs.y_known[:, None] * inputs.kinds], 1)
         sums = [losses.recommendation * returns, losses.behaviour * actions, losses.elbo * known]
@@ -69,8 +69,8 @@ class Reinforce(tfrs.Model):
 
     def losses_of(self, batch: Batch, training: bool) -> Losses:
         """Returns the parts of the loss on `batch`. `training` turns on dropout and fresh noise."""
-        log_policy, decision, penalty = self.log_policy(batch, training)
-        terms = self.objective.terms(self.policy, batch, decision, log_policy)
+        scores, decision, penalty = self.run_policy(batch, training)
+        terms = self.objective.terms(self.policy, batch, decision, scores)
         intent, prior = self.policy.intent, decision.prior
         if intent is None or prior is None:
             latent = IntentLosses(tf.zeros([]), 0 * batch.y_known, tf.zeros([]))
@@ -80,7 +80,7 @@ class Reinforce(tfrs.Model):
             terms.loss, terms.behaviour_loss, latent.elbo, latent.kl, latent.total, penalty
         )
 
-    def log_policy(self, batch: Batch, training: bool) -> tuple[tf.Tensor, Decision, tf.Tensor]:
+    def run_policy(self, batch: Batch, training: bool) -> tuple[Scores, Decision, tf.Tensor]:
         """Runs the model on a batch.
 
         Args:
@@ -88,7 +88,8 @@ class Reinforce(tfrs.Model):
           training: whether to apply dropout and draw fresh noise.
 
         Returns:
-          log π(a|s) [A] (or the pairwise log-likelihood), the decision, and the model's penalty.
+          The actions' scores, the decision, and the model's penalty. Under the pairwise loss, the
+          scores are its log-likelihood.
         """
         policy, negatives = self.policy, batch.negatives
         history, chosen, sampled = policy.items.look_up(
@@ -99,19 +100,16 @@ class Reinforce(tfrs.Model):
         noise = tf.random.normal(shape) if training else tf.random.stateless_normal(shape, [0, 0])
         decision = policy(batch.inputs, history, noise, training=training)
         vectors = Vectors(chosen, sampled, policy.trends)
-        penalty = policy.penalty(batch.inputs, chosen, sampled)
+        penalty = policy.penalty(batch.inputs, batch.actions.item, chosen, sampled)
         if batch.pairs:
-            log_policy = pairwise_log_likelihood(
-                batch.actions, batch.pairs, decision.query, vectors
-            )
+            fit = pairwise_log_likelihood(batch.actions, batch.pairs, decision.query, vectors)
+            scores = Scores(fit, fit)
         else:
-            log_policy = log_probability(batch, decision.query, vectors, decision)
-        return log_policy, decision, penalty
+            scores = score_actions(batch, decision.query, vectors, decision)
+        return scores, decision, penalty
 
     def validate(self, batch: Batch) -> tf.Tensor:
-        """Returns [A, 4]: each action's numerator, denominator, baseline and count."""
-        log_policy, decision, _ = self.log_policy(batch, training=False)
-        terms = self.objective.terms(self.policy, batch, decision, log_policy)
-        return tf.stack(
-            [terms.numerator, terms.denominator, terms.baseline, batch.actions.count], 1
-        )
+        """Returns [A, 2]: each action's part in the validation score, and its weight there."""
+        scores, decision, _ = self.run_policy(batch, training=False)
+        terms = self.objective.terms(self.policy, batch, decision, scores)
+        return tf.stack([terms.fit, terms.weight], 1)

@@ -1,5 +1,6 @@
 """The log-probability of a batch's actions, by a sampled softmax."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -7,7 +8,7 @@ import tensorflow as tf
 from intentrec.models.data.batches import Batch
 from intentrec.models.data.negatives import Negatives
 from intentrec.models.layers.behaviour_head import Query
-from intentrec.models.layers.trends import TREND_WIDTH, TrendVectors
+from intentrec.models.layers.trends import TREND_WIDTH
 from intentrec.models.networks.ranker import Decision
 from intentrec.models.ops.indexing import pick
 from intentrec.models.ops.log_sums import log_sum_exp, segment_log_sum_exp
@@ -18,13 +19,20 @@ class Vectors(NamedTuple):
 
     chosen: tf.Tensor  # [A, D]
     sampled: tf.Tensor  # [M, D]
-    trends: TrendVectors
+    trends: Callable[[tf.Tensor], tf.Tensor]
 
 
-def log_probability(
+class Scores(NamedTuple):
+    """Each field is float [A], for a batch's actions."""
+
+    log_probability: tf.Tensor
+    logit: tf.Tensor  # The same before it is normalised, which no sampled negative affects.
+
+
+def score_actions(
     batch: Batch, query: Query, vectors: Vectors, decision: Decision | None = None
-) -> tf.Tensor:
-    """Returns float [A], the log-probability of each action.
+) -> Scores:
+    """Returns the log-probability and the logit of each action.
 
     Args:
       batch: the actions, and the negatives that stand in for the catalogue.
@@ -40,8 +48,13 @@ def log_probability(
     if query.seen is not None:
         logits += tf.where(is_seen, tf.gather(query.seen, actions.request), 0.0)
         has_logit = tf.ones_like(is_seen)
+    sampled = _sampled_logits(query, batch.negatives, vectors)
+    if decision is not None and decision.shifts is not None:
+        shifts = pick(decision.shifts, actions.request, tf.maximum(actions.position, 0))
+        logits += tf.where(is_seen, shifts, 0.0)
+        sampled += _sampled_shifts(batch, decision.shifts)
     listed = segment_log_sum_exp(logits, tf.where(has_logit, actions.request, -1), requests)
-    everything = [_sampled_logits(query, batch.negatives, vectors), listed[:, None]]
+    everything = [sampled, listed[:, None]]
 
     if decision is not None:
         everything += [decision.repeat_logits, decision.covisit_logits]
@@ -52,7 +65,19 @@ def log_probability(
         logits = segment_log_sum_exp(
             tf.concat([logits, repeats, covisits], 0), tf.concat([*owners, covisited], 0), count
         )
-    return logits - tf.gather(log_sum_exp(tf.concat(everything, 1)), actions.request)
+    return Scores(
+        logits - tf.gather(log_sum_exp(tf.concat(everything, 1)), actions.request), logits
+    )
+
+
+def _sampled_shifts(batch: Batch, shifts: tf.Tensor) -> tf.Tensor:
+    """Moves `shifts` [N, T] from the events of the history to their items' negatives, [N, M]."""
+    place, shape = (
+        tf.gather(batch.negatives.of_event, batch.inputs.steps.row),
+        tf.shape(batch.negatives.offset),
+    )
+    cell = tf.where(place >= 0, tf.range(shape[0])[:, None] * shape[1] + place, -1)
+    return tf.reshape(tf.math.unsorted_segment_sum(shifts, cell, shape[0] * shape[1]), shape)
 
 
 def _sampled_logits(query: Query, negatives: Negatives, vectors: Vectors) -> tf.Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import override
 
 import tensorflow as tf
 import tf_keras as keras
@@ -115,5 +116,8 @@ class KaMemNN(Ranker):
             attention=attention,
         )
 
-    def penalty(self, inputs: Inputs, chosen: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
+    @override
+    def penalty(
+        self, inputs: Inputs, item: tf.Tensor, chosen: tf.Tensor, others: tf.Tensor
+    ) -> tf.Tensor:
         return self._network.penalty(inputs.user, chosen, others)

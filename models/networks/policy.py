@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import override
 
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
@@ -11,26 +12,32 @@ from intentrec.models.features.category_index import CategoryIndex
 from intentrec.models.features.inputs import Inputs
 from intentrec.models.layers.behaviour_head import BehaviourHead, Query
 from intentrec.models.layers.covisitation import CovisitLogits
-from intentrec.models.layers.encoders import SequenceEncoder
+from intentrec.models.layers.encoders import SequenceEncoder, latest
 from intentrec.models.layers.intent import LatentIntent
 from intentrec.models.layers.items import ItemVectors
 from intentrec.models.layers.memory import Memory
+from intentrec.models.layers.rates import SHARPNESS, PlaceEffects, RateVectors
 from intentrec.models.layers.repeats import RepeatLogits
 from intentrec.models.layers.tables import Table, context_tables
+from intentrec.models.layers.tastes import TastedItems, infer_taste
 from intentrec.models.layers.trends import TREND_WIDTH, TrendVectors
 from intentrec.models.networks.ranker import Decision, Ranker
 from intentrec.models.ops.dense import Dense, normalise
-from intentrec.models.ops.indexing import collect, pick
+from intentrec.models.ops.indexing import collect
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.features import x_names
 from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 
-# Embeddings memorise their training events and counts do not, so training trusts the embeddings too
-# much. To offset that, the user's vector is multiplied by this outside training. A corrected policy
-# learns from noisy rewards alone, so it is shrunk further.
-SHRINKAGE, CORRECTED_SHRINKAGE = 0.7, 0.35
+# Embeddings memorise their training events and counts do not, so imitating a log trusts the
+# embeddings too much. To offset that, the user's vector is multiplied by this outside training.
+SHRINKAGE = 0.7
 _SMALL_WIDTH = 8
+_DISLIKE_WEIGHT = 0.5  # How far the user's vector starts out from the items that they disliked.
+_UNKNOWN_ITEM_LOGIT = -6.0
+# A corrected policy would learn its few rewards by heart. So each action's item has a penalty on
+# its squared length: the first figure, plus the second shared out among that item's rewards.
+_DECAY, _PRIOR_DECAY = 2.0, 30.0
 
 
 class Policy(Ranker):
@@ -45,13 +52,11 @@ class Policy(Ranker):
         super().__init__()
         self.settings = settings = config.model.settled(catalog.has_logging_policy)
         width, use_categories = settings.width, "categories" not in settings.without
-        self.items = ItemVectors(catalog, width, use_categories, name="items")
-        # A corrected gradient hardly moves an item whose π is near 0, so the initial weights
-        # matter. A corrected policy starts by ranking on rewards per event, scaled by the share of
-        # the return that the immediate reward makes up.
+        self.items = (TastedItems if settings.corrects else ItemVectors)(
+            catalog, width, use_categories, name="items"
+        )
         if settings.corrects:
-            own_share = 1 - config.behaviour.discount
-            self.trends = TrendVectors(-0.75 * own_share, own_share, is_steady=True, name="trends")
+            self.trends = RateVectors(catalog.prior_events, name="trends")
         else:
             self.trends = TrendVectors(events=0, rewards=0.75, name="trends")
         self.intent = (
@@ -77,14 +82,18 @@ class Policy(Ranker):
         self._mix = keras.layers.Dense(
             views + TREND_WIDTH + 1, kernel_initializer="zeros", name="mix"
         )
-        self._repeats = RepeatLogits(-3 if settings.corrects else 4, name="repeats")
-        self._covisits = CovisitLogits(-4 if settings.corrects else 3, name="covisits")
-        self._seen = self.behaviour_head = None
+        self._repeats = RepeatLogits(0 if settings.corrects else 4, name="repeats")
+        self._covisits = CovisitLogits(-6 if settings.corrects else 3, name="covisits")
+        # It starts at zero, so a model loses nothing when its log gains impressions or dislikes.
+        self._aversion = keras.layers.Dense(2, kernel_initializer="zeros", name="aversion")
         if settings.corrects:
-            # Many items in such a history were only shown, not chosen, so they keep their catalogue
-            # logit, plus a learned shift.
-            self._seen = keras.layers.Dense(1, kernel_initializer="zeros", name="seen")
+            self._level = keras.layers.Dense(2, kernel_initializer="zeros", name="level")
+            self._shares = catalog.taste_shares
+            self.places = PlaceEffects(name="places")
             self.behaviour_head = BehaviourHead(catalog, use_categories, name="beta")
+            rewards = catalog.totals(catalog.count_events) * catalog.rewarded_share
+            self._decay = tf.constant(_DECAY + _PRIOR_DECAY / (1 + rewards), tf.float32)
+            self.bonus = SHARPNESS * catalog.log_worth
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False
@@ -92,6 +101,7 @@ class Policy(Ranker):
         def drop(values: tf.Tensor) -> tf.Tensor:
             return tf.nn.dropout(values, self.settings.dropout) if training else values
 
+        items, tastes = items[..., : self.settings.width], items[..., self.settings.width :]
         kinds = self._kinds(inputs.kind)
         known = [inputs.numeric, inputs.clock]
         known += [table(inputs.context[:, column]) for column, table in enumerate(self._contexts)]
@@ -99,7 +109,8 @@ class Policy(Ranker):
         if self.intent is not None:
             prior = self.intent.prior(inputs.x, inputs.clock, inputs.context)
             known.append(tf.stop_gradient(prior.sample(noise)))
-        views, attention = self._views(inputs, items, kinds, drop), None
+        liked, skipped, disliked = _means(inputs, items)
+        views, attention = [*self._views(inputs, items, kinds, drop), liked], None
         # The policy has no user embedding, so it queries the memory with its state. That includes
         # z, which lets searches influence what the memory returns.
         if self.memory:
@@ -115,22 +126,52 @@ class Policy(Ranker):
         user = self._post_fusion(drop(fused))
         for place, view in enumerate(views):
             user += (1 + mix[:, place : place + 1]) * view
-        shrinkage = CORRECTED_SHRINKAGE if self.settings.corrects else SHRINKAGE
-        user = normalise(user) * (2 * tf.sigmoid(scale) * (1 if training else shrinkage))
+        aversion = self._aversion(summary)
+        user += aversion[:, :1] * skipped + (aversion[:, 1:] - _DISLIKE_WEIGHT) * disliked
+        settings, without = self.settings, self.settings.without
+        shrinkage = 1 if training or settings.corrects else SHRINKAGE
+        user = normalise(user) * (2 * tf.sigmoid(scale) * shrinkage)
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
-        trend += tf.one_hot(0, TREND_WIDTH)
-        without = self.settings.without
-        return Decision(
-            query=Query(
-                user=user,
-                trend=0 * trend if "trends" in without else trend,
-                seen=None if self._seen is None else self._seen(summary)[:, 0],
-            ),
+        trend = (trend + tf.one_hot(0, TREND_WIDTH)) * float("trends" not in without)
+        decision = Decision(
+            query=Query(user, trend, seen=None),
             repeat_logits=repeats - math.inf if "repeats" in without else repeats,
             covisit_logits=self._covisits(inputs.covisits, summary),
             prior=prior,
             state=tf.concat([fused, *known], 1),
             attention=attention,
+        )
+        return (
+            self._as_rates(decision, summary, infer_taste(inputs, tastes, self._shares))
+            if settings.corrects
+            else decision
+        )
+
+    @override
+    def penalty(
+        self, inputs: Inputs, item: tf.Tensor, chosen: tf.Tensor, others: tf.Tensor
+    ) -> tf.Tensor | float:
+        if not self.settings.corrects:
+            return 0.0
+        sizes = tf.reduce_sum(tf.square(chosen[:, : self.settings.width]), 1)
+        return tf.reduce_mean(tf.gather(self._decay, item) * sizes)
+
+    def _as_rates(self, decision: Decision, summary: tf.Tensor, taste: tf.Tensor) -> Decision:
+        """Recasts a decision for a corrected policy, whose logits stand for rates of reward.
+
+        An item's rate still holds once it is in the history, so the repeat logit shifts its
+        catalogue logit. What is left of the repeat's own entry serves items with no such logit.
+        The user's `taste` [N, F] joins the query, weighted by how far the state trusts it.
+        """
+        (user, trend, _), repeats = decision.query, decision.repeat_logits
+        trend = tf.pad(trend[:, :-1], [[0, 0], [0, 1]], constant_values=1)  # It reads the bonus.
+        level, trust = tf.split(self._level(summary), 2, 1)
+        user = tf.concat([user, SHARPNESS * 2 * tf.sigmoid(trust) * taste], 1)
+        return decision._replace(
+            query=Query(user, trend, seen=tf.zeros_like(user[:, 0])),
+            repeat_logits=repeats + _UNKNOWN_ITEM_LOGIT,
+            shifts=tf.where(repeats > -math.inf, repeats, 0.0),
+            level=level[:, 0],
         )
 
     def _views(
@@ -140,16 +181,24 @@ class Policy(Ranker):
         kinds: tf.Tensor,
         drop: Callable[[tf.Tensor], tf.Tensor],
     ) -> list[tf.Tensor]:
-        """Summarises each history as [N, D] tensors: encoder state (if any), last input, mean."""
+        """Summarises each history as [N, D] tensors: encoder state (if any), and last input."""
         steps = inputs.steps
         shape = tf.shape(steps.scale)
         pooled = tf.math.unsorted_segment_sum(items + kinds, steps.of_event, shape[0] * shape[1])
         pooled = tf.reshape(pooled, [shape[0], shape[1], self.settings.width]) * steps.scale
         pooled = drop(normalise(pooled))
-        parts = [pooled]
-        if not self.memory:
-            parts.insert(0, self._encoder(pooled + self._timing(steps.timing)))
-        latest = pick(tf.pad(tf.concat(parts, 2), [[0, 0], [1, 0], [0, 0]]), steps.row, steps.seen)
-        weights = tf.where(inputs.repeats.is_latest, tf.exp(-inputs.repeats.moments_ago), 0.0)
-        mean = normalise(collect(weights @ items, inputs.asked))
-        return [*tf.split(latest, len(parts), 1), mean]
+        last = latest(pooled, steps.row, steps.seen)
+        if self.memory:
+            return [last]
+        return [self._encoder(pooled + self._timing(steps.timing), steps.row, steps.seen), last]
+
+
+def _means(inputs: Inputs, items: tf.Tensor) -> list[tf.Tensor]:
+    """The means [N, D] of the items that each user liked, was only shown, and disliked."""
+    repeats = inputs.repeats
+    weights = tf.where(repeats.is_latest, tf.exp(-repeats.moments_ago), 0.0)
+    kinds = tf.one_hot(1 - repeats.opinion, 3, axis=1)[:, None]
+    shape = tf.shape(weights)
+    sums = tf.reshape(weights[:, :, None] * kinds, [shape[0], shape[1] * 3, shape[2]]) @ items
+    sums = tf.reshape(sums, [shape[0], shape[1], 3, items.shape[2]])
+    return tf.unstack(normalise(collect(sums, inputs.asked)), axis=1)

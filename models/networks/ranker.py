@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
@@ -12,7 +13,7 @@ from intentrec.models.layers.distributions import Latent
 from intentrec.models.layers.intent import LatentIntent
 from intentrec.models.layers.items import ItemVectors
 from intentrec.models.layers.memory import Attention, Memory
-from intentrec.models.layers.trends import TrendVectors
+from intentrec.models.layers.rates import PlaceEffects
 from intentrec.schemas.config import ModelConfig
 
 
@@ -25,6 +26,9 @@ class Decision(NamedTuple):
     prior: Latent | None = None
     state: tf.Tensor | None = None  # [N, F], for the behaviour head.
     attention: Attention | None = None
+    # [N, T], added to the catalogue logit of each item in the history. It is 0 at older events.
+    shifts: tf.Tensor | None = None
+    level: tf.Tensor | None = None  # [N], what turns a corrected policy's logits into log rates.
 
 
 class Ranker(keras.layers.Layer):
@@ -35,7 +39,7 @@ class Ranker(keras.layers.Layer):
 
     settings: ModelConfig  # With `auto` already resolved by `ModelConfig.settled`.
     items: ItemVectors
-    trends: TrendVectors
+    trends: keras.layers.Layer  # From the features of `Trends.at` to [C, TREND_WIDTH].
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,6 +48,8 @@ class Ranker(keras.layers.Layer):
         self.intent: LatentIntent | None = None
         self.behaviour_head: BehaviourHead | None = None
         self.memory: Memory | None = None
+        self.places: PlaceEffects | None = None
+        self.bonus: np.ndarray | None = None  # By item index, added to its logit when served.
         self.category_index: CategoryIndex | None = None  # The index that `memory` reads.
         self.noise_width = 1
 
@@ -60,12 +66,15 @@ class Ranker(keras.layers.Layer):
         """
         raise NotImplementedError
 
-    def penalty(self, inputs: Inputs, chosen: tf.Tensor, others: tf.Tensor) -> tf.Tensor | float:
+    def penalty(
+        self, inputs: Inputs, item: tf.Tensor, chosen: tf.Tensor, others: tf.Tensor
+    ) -> tf.Tensor | float:
         """Returns a scalar regularisation term to add to the loss.
 
         Args:
           inputs: the features of the batch's requests.
-          chosen: float [A, D], the vectors of the actions' items.
+          item: int32 [A], the actions' items.
+          chosen: float [A, D], their vectors.
           others: float [..., D], the vectors of the negatives.
         """
         return 0.0

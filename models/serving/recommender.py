@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from intentrec.models.features.trends import Trends
 from intentrec.models.layers.behaviour_head import BehaviourHead
+from intentrec.models.layers.trends import TREND_WIDTH
 from intentrec.models.networks.ranker import Ranker
 from intentrec.models.ops.arrays import stored
 from intentrec.models.ops.groups import Groups, is_among
@@ -64,7 +65,10 @@ class Recommender:
         counts = trends.at(items, TICKS)
 
         def vectors_of(head: Ranker | BehaviourHead) -> tf.Variable:
-            return stored(tf.concat([head.items(items), head.trends(counts)], 1))
+            trends = head.trends(counts)
+            if head is policy and policy.bonus is not None:
+                trends += policy.bonus[:, None] * tf.one_hot(TREND_WIDTH - 1, TREND_WIDTH)
+            return stored(tf.concat([head.items(items), trends], 1))
 
         self.vectors = vectors_of(policy)
         self._logged_vectors = policy.behaviour_head and vectors_of(policy.behaviour_head)
@@ -85,7 +89,7 @@ class Recommender:
         if policy.intent:
             self.signatures["intent"] = (self.intent, spec)
         memory = policy.memory
-        self._category_index = (
+        self._category_names = (
             memory and memory.hidden and stored(["", *memory.category_index.names])
         )
 
@@ -115,7 +119,7 @@ class Recommender:
         # Saving the variables without their Keras layers spares tracing each layer several times.
         module = tf.Module()
         used = [self._stock.weights, *(signature.variables for signature in signatures.values())]
-        if self._category_index is not None:
+        if self._category_names is not None:
             # The report reads this. It is not a signature, so that callers do not rely on it.
             module.attention = trace(self.attention, self._spec)
             used.append(module.attention.variables)
@@ -166,7 +170,7 @@ class Recommender:
     def attention(self, request: Request) -> Request:
         """Returns the attention α of each item in each bank category, with rows concatenated."""
         found = self.state(request).attention
-        names = {"item": self._names, "category": self._category_index}
+        names = {"item": self._names, "category": self._category_names}
         return found | {k: tf.gather(tf.convert_to_tensor(v), found[k]) for k, v in names.items()}
 
     def log_probabilities(self, request: Request) -> Request:

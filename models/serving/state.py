@@ -6,10 +6,11 @@ import tensorflow as tf
 
 from intentrec.models.features.banks import session_starts
 from intentrec.models.features.behaviour import Activity
-from intentrec.models.features.history import NEVER, Events, History
+from intentrec.models.features.history import NEVER, NO_ITEM, Events, History, window
 from intentrec.models.features.inputs import Reader
 from intentrec.models.features.users import user_keys
 from intentrec.models.layers.memory import Attention
+from intentrec.models.layers.trends import TREND_WIDTH
 from intentrec.models.networks.ranker import Ranker
 from intentrec.models.ops.log_sums import log_add
 from intentrec.models.serving.requests import Request, uniform
@@ -19,6 +20,9 @@ from intentrec.schemas.events import LATEST_MS, context_field
 from intentrec.schemas.split import TICKS
 
 EXCLUDED = float("-inf")
+# Taken from the logit of an item whose user last disliked it. This is a rule and is not learned,
+# since logs show that people do go back to what they disliked, and yet nobody wants it offered.
+_DISLIKE_PENALTY = 20.0
 
 
 class RequestState(NamedTuple):
@@ -55,9 +59,7 @@ class StateEncoder:
 
     def __call__(self, request: Request) -> RequestState:
         item_ids, events, now = self.read_history(request)
-        x, kept = self.behaviour(events, now), self._settings.history
-        skipped = tf.maximum(tf.reduce_sum(tf.cast(events.time < NEVER, tf.int32), 1) - kept, 0)
-        newest = skipped[:, None] + tf.range(tf.minimum(tf.shape(item_ids)[1], kept))
+        x, newest = self.behaviour(events, now), window(events, self._settings.history)
         item_ids, *columns = (
             tf.gather(values, newest, batch_dims=1) for values in (item_ids, *events)
         )
@@ -70,14 +72,16 @@ class StateEncoder:
         draws = uniform(key, tf.constant(list(map(str, range(policy.noise_width)))))
         vectors = tf.gather(tf.convert_to_tensor(self._vectors), inputs.item)
         decision = policy(
-            inputs, vectors[..., : policy.settings.width], tf.math.ndtri(tf.cast(draws, tf.float32))
+            inputs, vectors[..., :-TREND_WIDTH], tf.math.ndtri(tf.cast(draws, tf.float32))
         )
 
         query, logits = decision.query, decision.repeat_logits
         seen = tf.where(logits > EXCLUDED, inputs.item, UNKNOWN)
         if query.seen is not None:
             own = tf.linalg.matvec(vectors, query.vector) + query.seen[:, None]
+            own += 0 if decision.shifts is None else decision.shifts
             logits = tf.where(seen != UNKNOWN, log_add(logits, own), logits)
+        logits -= tf.where(inputs.repeats.opinion < 0, _DISLIKE_PENALTY, 0.0)
         behaviour: tuple[tf.Tensor, ...] = ()
         if policy.behaviour_head is not None:
             logged = policy.behaviour_head(decision.state, x)[0]
@@ -116,8 +120,7 @@ class StateEncoder:
         item_ids, event_types = request["item_ids"], tf.strings.strip(request["event_types"])
         # This hash orders simultaneous events. It fits the 19 bits that a time leaves free.
         tie_break = tf.strings.to_hash_bucket_fast(item_ids, 2**12) * 2**7
-        if self.reader.has_types:
-            tie_break += tf.strings.to_hash_bucket_fast(event_types, 2**7)
+        tie_break += tf.strings.to_hash_bucket_fast(self.reader.types(event_types)[0], 2**7)
         order = tf.argsort(tf.where(times > 0, times, NEVER) * 2**19 + tie_break, stable=True)
         item_ids, event_types, times = (
             tf.gather(values, order, batch_dims=1) for values in (item_ids, event_types, times)
@@ -137,8 +140,9 @@ class StateEncoder:
           now: int64 [B], each request's time in ms since the epoch.
         """
         places = tf.where(events.time < NEVER)
+        chosen = tf.where(events.sign > 0, events.key, NO_ITEM)
         time, key, kind = (
-            tf.gather_nd(values, places) for values in (events.time, events.key, events.kind)
+            tf.gather_nd(values, places) for values in (events.time, chosen, events.kind)
         )
         activity = Activity(places[:, 0], time, key, kind, self._types, self._settings)
         return activity.past(tf.range(tf.size(now, tf.int64)), now)

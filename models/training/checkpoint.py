@@ -115,9 +115,10 @@ class Checkpoint:
             for name, table in self._tables.items()
         }
         for name, value in self.values().items():
+            saved.setdefault(name, value)  # A part that is newer than the checkpoint starts afresh.
             rows = old_rows.get(name.partition("/")[0])
             if rows is not None:
                 # The checkpoint lacks a whole table if the earlier log had no categories.
-                value[rows >= 0] = saved.get(name, value)[rows[rows >= 0]]
+                value[rows >= 0] = saved[name][rows[rows >= 0]]
                 saved[name] = value
         self.assign(saved)

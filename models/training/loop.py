@@ -22,7 +22,7 @@ from intentrec.models.training.curves import CurveWriter
 from intentrec.models.training.optimizer import make_optimizer
 from intentrec.models.training.stopping import EarlyStopping
 from intentrec.models.training.strategy import Strategy
-from intentrec.schemas.catalog import Catalog
+from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import Curves
@@ -107,7 +107,7 @@ class Training:
 
         self.is_warm = bool(warm_batch_size)
         with strategy.distribution.scope():
-            self.objective.mean_return = float(strategy.mean(self._mean_return(catalog)))
+            self.objective.calibrate(self.sample(), catalog.reward_rates()[UNKNOWN], strategy.mean)
             self._model = Reinforce(self.policy, self.objective)
             # This creates the weights now. Otherwise the training step would be traced twice.
             self._model.losses_of(next(self._stream), training=False)
@@ -126,15 +126,6 @@ class Training:
         """Returns the next few training batches, for inspecting the policy."""
         return itertools.islice(self._stream, _SAMPLED_BATCHES)
 
-    def _mean_return(self, catalog: Catalog) -> float:
-        """Estimates an action's mean return. It is at least the catalogue's reward per event."""
-        mean = catalog.count_rewards.sum() / catalog.count_events.sum()
-        if self.objective.judged_by == "return":
-            actions = [batch.actions for batch in self.sample()]
-            returns, count = np.sum([(np.sum(a.weight), np.sum(a.count)) for a in actions], 0)
-            mean = max(mean, returns / count)
-        return float(mean) or 1
-
     def queries(self) -> np.ndarray:
         """Returns typical query vectors [Q, D + TREND_WIDTH], for fitting the serving index.
 
@@ -142,7 +133,7 @@ class Training:
         """
         random, found = np.random.default_rng(0), []
         for batch in self.sample():
-            vectors = self._model.log_policy(batch, training=False)[1].query.vector.numpy()
+            vectors = self._model.run_policy(batch, training=False)[1].query.vector.numpy()
             order = random.permutation(len(vectors))
             history = batch.inputs.steps.row.numpy()[order]
             found.append(vectors[order[np.unique(history, return_index=True)[1]]])
@@ -173,14 +164,15 @@ class Training:
         batches = [self._prepare(*raw) for raw in dataset.one_pass(1024, np.random.default_rng(0))]
         per_check = int(np.clip(self.steps_per_pass, *_STEPS_PER_CHECK))
         average = MovingAverage(self.policy.trainable_weights, per_check)
-        stopping = EarlyStopping(self.objective, per_check >= self.steps_per_pass)
+        stopping = EarlyStopping(self.objective.least_gain, per_check >= self.steps_per_pass)
         curves, best, stopped_by = CurveWriter(logs), None, ""
         while not stopped_by:
             figures = self._take_steps(per_check, average, deadline, curves)
             with average.in_place():
                 judged = self._strategy.mean(np.concatenate(list(map(self._validate, batches))))
-                keeps, scores = stopping.check(judged)
-                if keeps:
+                score = float(np.divide(*judged.sum(0, float)))
+                scores = {"validation_loss": -score}
+                if stopping.check(score):
                     best = self.checkpoint.values(), curves.steps, figures
             curves.add(scores)
             _log.info("step %d: %s", curves.steps, figures | scores)

@@ -13,7 +13,8 @@ from intentrec.pipeline.cli.shared import DONE
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import REQUIRED_COLUMNS, is_impression
 
-_UNWELCOME = r"refund|return|cancel|remove|delete|dislike|hate|skip|report|block|hide|^un|^not"
+_UNWELCOME = r"cancel|remove|delete|report|^un|^not"
+_DISLIKED = r"refund|return|dislike|hate|skip|block|hide"
 
 
 @dataclass
@@ -126,8 +127,12 @@ def _rewards(found: Survey, draft: Draft) -> None:
     draft.add("\nrewards:", "What each type is worth to you. One that is not listed earns 0.")
     for name, rows in counts.items():
         earns = name in with_item and not is_impression(name)
-        earns &= not re.search(_UNWELCOME, name.casefold())
-        draft.add(f"  {_quoted(name)}: {int(earns)}", f"{rows:,} rows")
+        sign = (
+            -1
+            if re.search(_DISLIKED, name.casefold())
+            else not re.search(_UNWELCOME, name.casefold())
+        )
+        draft.add(f"  {_quoted(name)}: {earns * sign}", f"{rows:,} rows")
     draft.guesses.append(f"the sample has {len(counts)} event type{'s' * (len(counts) > 1)}")
     if len(counts) > 1:
         draft.questions.append("Check the rewards, which are guessed from the types' names alone.")

@@ -16,6 +16,7 @@ from intentrec.pipeline.experiments.world import SLATE, Policy, World
 from intentrec.pipeline.rounds import run_round
 from intentrec.schemas.comparison import Comparison, PerUser
 from intentrec.schemas.config import Config
+from intentrec.schemas.events import CLICK
 
 EXPLORED_PLACES = 2
 type OnStep = Callable[[str], None]
@@ -89,7 +90,10 @@ def with_histories(requests: pd.DataFrame, log: pd.DataFrame) -> pa.Table:
     past = np.flatnonzero((row >= 0) & (log.timestamp < requests.timestamp.to_numpy()[row]))
     past = past[np.argsort(row[past], kind="stable")]
     offsets = np.searchsorted(row[past], np.arange(len(requests) + 1)).astype(np.int32)
-    columns = {"item_ids": log.item_id, "event_types": log.event_type, "timestamps": log.timestamp}
+    types = log.event_type
+    if "reward" in log:  # A history carries no rewards, so an impression that has one is a click.
+        types = types.mask(log.reward > 0, CLICK)
+    columns = {"item_ids": log.item_id, "event_types": types, "timestamps": log.timestamp}
     return pa.table(
         {
             "user_id": requests.user_id.to_numpy(),

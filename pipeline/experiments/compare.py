@@ -94,7 +94,7 @@ def _train(
     steps, examples = list(data.steps), {examples_key(judge): data.behaviour}
     for number, config in enumerate(configs, 1):
         if examples_key(config) not in examples:
-            steps.append(data.behaviour_for(config).with_id(f"Behaviour-{number}"))
+            steps += [step.with_id(f"{step.id}-{number}") for step in data.example_steps(config)]
             examples[examples_key(config)] = steps[-1]
         for seed in seeds:
             seeded = config.model_copy(update={"seed": seed})

@@ -1,9 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from intentrec.components.evaluation.accuracy import Scored
 from intentrec.components.evaluation.decision import Evidence, decide
+from intentrec.components.evaluation.ordering import Ordered, auc_by_user
 from intentrec.components.evaluation.reward_estimates import Estimated, summarise
 from intentrec.components.evaluation.scoring import Findings
 from intentrec.schemas.config import GateConfig
@@ -24,7 +27,7 @@ def scored(model, popular=0.05, users=400, is_finite=True, fair_users=400, **riv
         {"user": user, "request": user, "reward": 1.0, "is_fair": user < fair_users}
     )
     evaluation = Evaluation(users=users, requests=users, is_finite=is_finite, accuracy={})
-    return Findings(evaluation, Scored(chosen, gains.astype(float)), None)
+    return Findings(evaluation, Scored(chosen, 1 / gains.astype(float)), None)
 
 
 def corrected(model, incumbent=0, popular=0, actions=4000, ndcg=0.01, **evidence):
@@ -97,3 +100,30 @@ def test_the_usual_score_follows_recent_rounds_and_starts_again_after_a_collapse
 
     assert after(0.5, [0.1, 0.2, 0.3, 0.4, 0.45]) == [0.2, 0.3, 0.4, 0.45, 0.5]
     assert after(0.1, USUAL) == [0.1]
+
+
+def by_order(model, table=1.0, **others):
+    """A log whose propensities support no estimate. Each ranker knows so much of the rewards."""
+    evidence, random = corrected(2, actions=20), np.random.default_rng(0)
+    actions = pd.DataFrame({"user": np.arange(4000) // 10, "reward": random.integers(2, size=4000)})
+    noise = random.normal(size=4000)
+    skills = {"model": model, "click_rate": table, **others}
+    scores = pd.DataFrame({name: skill * actions.reward + noise for name, skill in skills.items()})
+    ordered = Ordered(actions.assign(is_fair=True), scores)
+    evidence.findings = dataclasses.replace(evidence.findings, ordered=ordered)
+    return decide(evidence, GateConfig())
+
+
+def test_without_an_estimate_the_gate_compares_the_order_of_what_was_shown():
+    result = by_order(1.5)
+    assert result.passed and "beats the click-rate table: a per-user AUC" in result.reason
+    assert result.reward_against["click_rate"].measure == "auc"
+    assert "loses to the click-rate table" in by_order(-0.1).reason
+    assert not by_order(-0.1).passed
+    assert not by_order(1.5, incumbent=2.5).passed
+    assert by_order(0.98).passed  # It is a little worse for sure, but not clearly.
+
+
+def test_per_user_auc_worked_out_by_hand():
+    user, is_rewarded = pd.Series([*"aaabbc"]), pd.Series([1, 0, 0, 1, 0, 1]) > 0
+    assert auc_by_user(user, is_rewarded, pd.Series([2, 1, 2, 0, 5, 9])).tolist() == [0.75, 0]

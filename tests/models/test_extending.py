@@ -60,10 +60,15 @@ def test_a_numeric_column_takes_one_line(shop, tmp_path, monkeypatch):
     assert np.allclose(scores[0], scores[1]) and not np.allclose(scores[0], scores[2])
 
 
-@pytest.mark.parametrize("stored", FORMAT_1, ids=lambda stored: str(stored["model"]))
+@pytest.mark.parametrize(
+    "stored",
+    FORMAT_1[1:],  # The first is corrected, and so starts cold.
+    ids=lambda stored: str(stored["model"]),
+)
 def test_every_weight_of_format_1_finds_its_place(shop, stored):
     catalog = shop.catalog()
     catalog = dataclasses.replace(catalog, vectors=np.ones((len(catalog.items) + 1, 3), "f"))
     values = new_training(shop, ModelConfig(**stored["model"]), catalog).checkpoint.values()
     shapes = {name: list(value.shape) for name, value in values.items() if "/" not in name}
+    shapes = {name: shape for name, shape in shapes.items() if ".aversion." not in name}  # Newer.
     assert shapes == {upgraded(name): shape for name, shape in stored["weights"].items()}

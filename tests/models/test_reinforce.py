@@ -5,6 +5,7 @@ import tensorflow as tf
 from intentrec.models.data import batches
 from intentrec.models.data.batches import BatchMaker
 from intentrec.models.data.negatives import NegativeSampler
+from intentrec.models.features.tastes import FOLDS
 from intentrec.models.losses.objectives import objective_of
 from intentrec.models.losses.reinforce import Reinforce
 from intentrec.models.networks.policy import Policy
@@ -25,6 +26,13 @@ def batch_of(maker, records):
 @pytest.fixture(scope="module")
 def records(shop):
     return list(tf.data.TFRecordDataset(shop.paths()).take(30).as_numpy_iterator())
+
+
+def corrected(app):
+    """An untrained model of a log of impressions, and a batch for it."""
+    records = list(tf.data.TFRecordDataset(app.paths()).take(30).as_numpy_iterator())
+    batch = batch_of(BatchMaker(app.catalog(), np.ones(TICKS), np.ones(TICKS), app.config), records)
+    return Reinforce(Policy(app.catalog(), app.config), objective_of(app.config.model, True)), batch
 
 
 def gradient_size(loss, tape, weights):
@@ -68,10 +76,8 @@ def test_an_unknown_y_is_not_read(trained, records):
     assert values[0] == values[1] != values[2]
 
 
-def test_the_behaviour_head_and_the_policy_do_not_train_each_other(shop, records):
-    config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
-    batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
-    model = model_of(Policy(shop.catalog(), config))
+def test_the_behaviour_head_and_the_policy_do_not_train_each_other(app):
+    model, batch = corrected(app)
     with tf.GradientTape(persistent=True) as tape:
         losses = model.losses_of(batch, training=True)
     head = model.policy.behaviour_head.trainable_weights
@@ -86,13 +92,16 @@ def test_the_behaviour_head_and_the_policy_do_not_train_each_other(shop, records
     "settings",
     [
         {"intent": "none", "encoder": "gru"},
-        {"intent": "raw", "encoder": "attention", "correction": "top_k"},
+        {"intent": "raw", "encoder": "attention"},
+        {"intent": "none", "correction": "top_k"},
         {"intent": "none", "without": ["categories", "trends", "repeats", "neighbours"]},
     ],
 )
-def test_training_and_serving_give_an_action_the_same_probability(shop, settings, monkeypatch):
+def test_training_and_serving_give_an_action_the_same_probability(shop, app, settings, monkeypatch):
     """Serving is sent only the earlier events, so this also shows that no target leaks."""
+    shop = app if "correction" in settings else shop
     catalog = shop.catalog()
+    catalog.log_worth[:] = 0  # It is added only in serving.
     config = shop.config.model_copy(
         update={"model": ModelConfig(**settings), "serving": ServingConfig(k=500)}
     )
@@ -107,29 +116,35 @@ def test_training_and_serving_give_an_action_the_same_probability(shop, settings
     )
     maker = BatchMaker(catalog, np.ones(TICKS), np.ones(TICKS), config)
     records = tf.data.TFRecordDataset(shop.paths()).as_numpy_iterator()
-    short = [
-        pair for pair in zip(records, shop.examples(), strict=True) if pair[1]["length"][0] <= 40
-    ][:12]
-    batch = batch_of(maker, [record for record, _ in short])
+    pairs = sorted(zip(records, shop.examples(), strict=True), key=lambda pair: pair[1]["length"])
+    some = pairs[:: len(pairs) // 4] + pairs[-2:]
+    batch = batch_of(maker, [record for record, _ in some])
+    assert shop is app or max(batch.inputs.steps.seen) > 60  # The encoder reads only the last 40.
+    batch = batch._replace(inputs=batch.inputs._replace(folds=0 * batch.inputs.folds + 1 / FOLDS))
     model = model_of(Policy(catalog, config))
     model.compute_loss(batch)
     random = np.random.default_rng(0)
     for weight in model.policy.trainable_weights:
         weight.assign_add(random.normal(0, 0.05, weight.shape))
 
-    asked = [(example, time) for _, example in short for time in example["moment_times"]]
+    asked = [(example, time) for _, example in some for time in example["moment_times"]]
     recommender = Recommender(model.policy, maker.trends, catalog, config, "id", None)
     inputs = request(
         [events_of(example, before=time) for example, time in asked], [time for _, time in asked]
-    ) | {"context_device": tf.constant([example["context_device"][0] for example, _ in asked])}
+    )
+    inputs["context_device"] = tf.constant([e.get("context_device", [""])[0] for e, _ in asked])
     reply = recommender.serve(inputs)
     served = tf.nn.log_softmax(tf.where(reply["item_ids"] == "", -np.inf, reply["scores"]))
     chosen = tf.gather(["", *catalog.items], batch.actions.item)
-    log_policy, decision, _ = model.log_policy(batch, training=False)
-    np.testing.assert_allclose(log_policy, served[reply["item_ids"] == chosen[:, None]], atol=2e-4)
+    (log_policy, _), decision, _ = model.run_policy(batch, training=False)
+    row = batch.actions.request
+    served = tf.gather(served, row)[tf.gather(reply["item_ids"], row) == chosen[:, None]]
+    np.testing.assert_allclose(log_policy, served, atol=2e-4)
+    inputs = {name: tf.gather(values, row) for name, values in inputs.items()}
     found = recommender.log_probabilities(inputs | {"action_ids": tf.stack([chosen] * 2, 1)})
     np.testing.assert_allclose(found["log_policy"][:, 0], log_policy, atol=2e-4)
     if model.policy.behaviour_head:
+        batch = batch._replace(actions=batch.actions._replace(propensity=0 * log_policy))
         estimated = model.objective.logging_policy(model.policy, batch, decision)[0]
         np.testing.assert_allclose(found["log_behaviour"][:, 0], estimated, atol=2e-4)
 
@@ -145,13 +160,11 @@ def test_negatives_turn_up_as_often_as_their_correction_says():
     np.testing.assert_allclose(drawn, stated, atol=1 / 400)
 
 
-def test_an_actions_baseline_does_not_depend_on_the_rest_of_its_batch(shop, records):
+def test_an_actions_baseline_does_not_depend_on_the_rest_of_its_batch(app):
     """Batches hold timelines of one length, which is itself an outcome."""
-    config = shop.config.model_copy(update={"model": ModelConfig(correction="top_k")})
-    batch = batch_of(BatchMaker(shop.catalog(), np.ones(TICKS), np.ones(TICKS), config), records)
-    model = model_of(Policy(shop.catalog(), config))
+    model, batch = corrected(app)
     model.objective.mean_return = 0.5
-    decision, weight = model.log_policy(batch, training=False)[1], batch.actions.weight
+    decision, weight = model.run_policy(batch, training=False)[1], batch.actions.weight
     luckier = batch._replace(
         actions=batch.actions._replace(weight=tf.concat([weight[:1], 9 * weight[1:]], 0))
     )

@@ -5,9 +5,9 @@ import pytest
 import tensorflow as tf
 
 from intentrec.models.data import dataset as dataset
-from intentrec.models.layers.encoders import SequenceEncoder, gru
+from intentrec.models.layers.encoders import gru
 from intentrec.models.training.loop import Training
-from intentrec.schemas.registry import ENCODERS
+from intentrec.schemas.registry import ENCODERS, resolve
 from intentrec.schemas.split import TICKS
 
 
@@ -81,7 +81,7 @@ def test_a_pass_reads_every_example_once(shop, monkeypatch, window):
 
 @pytest.mark.parametrize("name", ENCODERS)
 def test_encoders_are_causal(name):
-    encoder, steps = SequenceEncoder(name, 16), tf.random.stateless_normal([2, 6, 16], [0, 0])
+    encoder, steps = resolve(ENCODERS[name])(16), tf.random.stateless_normal([2, 6, 16], [0, 0])
     whole = encoder(steps).numpy()
     np.testing.assert_allclose(encoder(steps[:, :4]), whole[:, :4], atol=1e-5)
     assert not np.allclose(encoder(steps[:, 1:])[:, -1], whole[:, -1])

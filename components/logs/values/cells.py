@@ -12,9 +12,9 @@ from intentrec.schemas.events import CATEGORY_SEPARATOR
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACE = "[ '\u00a0\u202f]"
 _GROUPED = (  # Numbers whose separators can only mark thousands, each with that separator.
-    (r"^\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$", ","),
-    (r"^\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
-    (rf"^\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
+    (r"^-?\d{1,3}(,\d{3})+(,\d{3}|\.\d+)$", ","),
+    (r"^-?\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
+    (rf"^-?\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
 )
 _LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 
@@ -49,23 +49,23 @@ def as_text(name: str, column: pa.Array) -> pa.Array:
 
 
 def as_numbers(text: pa.Array) -> np.ndarray:
-    """Parses `text` as float32 [rows]: NaN where it is empty, and -1 where it is not a number."""
+    """Parses `text` as float32 [rows]: NaN where it is empty, and −∞ where it is not a number."""
     distinct = text.dictionary_encode()
     values = pc.ascii_lower(pc.utf8_trim_whitespace(distinct.dictionary))
     for spelling, marks in _GROUPED:
         plain = pc.replace_substring_regex(values, marks, "")
         values = pc.if_else(pc.match_substring_regex(values, spelling), plain, values)
     # Read a comma as a decimal point, unless it could also mark thousands, as in 1,234.
-    is_thousands = pc.match_substring_regex(values, r"^[1-9]\d{0,2},\d{3}$")
+    is_thousands = pc.match_substring_regex(values, r"^-?[1-9]\d{0,2},\d{3}$")
     values = pc.if_else(is_thousands, values, pc.replace_substring(values, ",", "."))
     for word, number in (("true", "1"), ("false", "0")):
         values = pc.if_else(pc.equal(values, word), number, values)
     is_empty = pc.is_in(values, pa.array(["", "na", "n/a", "nan", "null", "none", "\\n"]))
-    other = pc.if_else(is_empty, "nan", "-1")
+    other = pc.if_else(is_empty, "nan", "-inf")
     numbers = pc.if_else(pc.match_substring_regex(values, _NUMBER), values, other).cast(
         pa.float64()
     )
-    return np.clip(numbers.to_numpy(), -1, 1e30).astype(np.float32)[distinct.indices.to_numpy()]
+    return numbers.cast(pa.float32()).to_numpy()[distinct.indices.to_numpy()]
 
 
 def as_categories(text: pa.Array, separator: str) -> pa.Array:
