@@ -4,8 +4,10 @@ BIN := .venv/bin
 SOURCE := pipeline components models schemas
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt \
 	--config-settings editable_mode=strict
+PYTEST := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile \
+	--no-loadscope-reorder
 
-.PHONY: setup demo test test-cluster lint benchmark pins
+.PHONY: setup demo test test-soak test-cluster lint benchmark pins
 
 setup: .venv/linked
 
@@ -14,7 +16,11 @@ demo: setup
 
 # In the order of `testpaths`, slowest first, so that neither process ends long after the other.
 test: setup
-	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# Two folders that each live through many rounds, with bad data and kills.
+test-soak: setup
+	$(PYTEST) tests/soak
 
 test-cluster: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster

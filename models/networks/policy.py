@@ -184,7 +184,9 @@ class Policy(Ranker):
         """Summarises each history as [N, D] tensors: encoder state (if any), and last input."""
         steps = inputs.steps
         shape = tf.shape(steps.scale)
-        pooled = tf.math.unsorted_segment_sum(items + kinds, steps.of_event, shape[0] * shape[1])
+        # A dislike is a step too, but its item must not attract the user to similar ones.
+        chosen = items * tf.cast(inputs.sign > 0, tf.float32)[:, :, None]
+        pooled = tf.math.unsorted_segment_sum(chosen + kinds, steps.of_event, shape[0] * shape[1])
         pooled = tf.reshape(pooled, [shape[0], shape[1], self.settings.width]) * steps.scale
         pooled = drop(normalise(pooled))
         last = latest(pooled, steps.row, steps.seen)

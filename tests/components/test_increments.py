@@ -15,6 +15,7 @@ from intentrec.components.events import shuffle, splitting
 from intentrec.components.events.ledger import hash_events, status_of
 from intentrec.components.examples import replay
 from intentrec.components.examples.cases import read_cases
+from intentrec.components.logs.items import Items
 from intentrec.components.output.verdicts import quick_verdict
 from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.schemas.errors import InputError
@@ -47,7 +48,7 @@ def new_times(site):
 
 def is_plainly_unchanged(site, **settings):
     paths = sorted(map(str, site.logs.iterdir()))
-    return quick_verdict(site.out, site.config(**settings), paths, cold=False) is not None
+    return quick_verdict(site.out, site.config(**settings), paths, Items(), cold=False) is not None
 
 
 def test_only_new_files_are_parsed(site):
@@ -183,7 +184,7 @@ def test_a_revised_event_is_learned_again_but_is_no_test(site):
     site.write("old", days(OLD, 0, 8), days(OLD, 8, 9).assign(device="watch"))
     data = site.begin().data
     assert data.plan.new_events == len(days(OLD, 8, 9))
-    revised = site.events().query(f"standing == {EventStatus.REVISED:d}")
+    revised = site.events().query(f"status == {EventStatus.REVISED:d}")
     assert clicks_in(revised) <= actions_in(data.examples())
     assert 0 < len(revised) == data.plan.new_events - site.summary.rows_new
     assert not set(

@@ -27,7 +27,7 @@ def test_a_bad_row_is_set_aside_with_its_reason(ingest_files, tmp_path):
     bad = [
         ",a,5,1,",
         "u,a,never,1,",
-        "u,a,5,-1,",
+        "u,a,5,-1e13,",
         "u,a,5,lots,",
         "u,a,5,1,2",
         "u,a",

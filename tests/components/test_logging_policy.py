@@ -6,6 +6,7 @@ import pytest
 from benchmarks.learning.click_rates import ClickWorld, in_own_rows
 from intentrec.components.examples.actions import logged_propensities
 from intentrec.components.logs.rewards import check_named_types
+from intentrec.components.output.start import choose_start
 from intentrec.pipeline.experiments.simulator import simulate
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
@@ -60,6 +61,20 @@ def test_auto_is_settled_by_the_first_round_and_a_change_starts_cold(tmp_path):
     assert not site.begin().summary.has_logging_policy
     assert site.begin(model={"correction": "none"}).start.warm
     start = site.begin(model={"correction": "top_k"}).start
-    assert (start.reason, start.recent_ndcg) == ("model.correction changed", [])
+    assert (start.reason, start.recent_ndcg) == (
+        "behaviour.discount and model.correction changed",
+        [],
+    )
     with pytest.raises(InputError, match=r"data\.searches names \['query'\]"):
         check_named_types(DataConfig(searches=["query"]), site.summary.rewards)
+
+
+def test_a_corrected_model_of_format_1_starts_cold_and_says_so(tmp_path):
+    site = Site(tmp_path)
+    site.write("log", ClickWorld.draw(20, seed=0).log(users=40, shown_to_each=10, seed=0))
+    site.round()
+    assert choose_start(site.out, site.config(), cold=False).warm
+    [path] = site.path.glob("_intentrec/models/*/ModelRecord.json")
+    path.write_text(path.read_text().replace('"format":2,', ""))
+    start = choose_start(site.out, site.config(), cold=False)
+    assert not start.warm and "a new form of the corrected policy" in start.reason

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intentrec.models.data.recency import recency_weights
-from intentrec.models.features import covisitation as neighbours
+from intentrec.models.features import covisitation
 from intentrec.models.features.history import NEVER, Events, History
 from intentrec.models.features.inputs import Reader
 from intentrec.models.features.repeats import describe_repeats
@@ -29,7 +29,9 @@ def test_a_request_sees_strictly_earlier_events(timelines, now):
     padded = np.array([timeline + [(NEVER, -1)] * (13 - len(timeline)) for timeline in timelines])
     key = tf.constant(padded[..., 1], tf.int32)
     asked_at = tf.constant([[now, 9]] * len(timelines), tf.int64)
-    history = History(Events(key, key, key, tf.constant(padded[..., 0])), asked_at)
+    history = History(
+        Events(key, key, key, tf.constant(padded[..., 0]), tf.ones_like(key)), asked_at
+    )
     repeats = describe_repeats(history, tf.ones_like(history.events.key, tf.float32))
     for row, timeline in enumerate(timelines):
         newest = {
@@ -61,7 +63,7 @@ def test_trends_count_strictly_earlier_ticks(shop):
             )
 
 
-def test_votes_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
+def test_covisits_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
     catalog = shop.catalog()
     seen = ["books-1", "toys-9", "no-such-item", "toys-1"]
     index = {item: number for number, item in enumerate(catalog.items, 1)}
@@ -75,14 +77,14 @@ def test_votes_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
             history,
             tf.constant([0], tf.int64),
             tf.constant([tick]),
-            [tf.constant([""])],
+            {"device": tf.constant([""])},
             tf.zeros([1, 1]),
         ).covisits
         expected = Counter()
-        for source in seen[-neighbours.SOURCES :]:
+        for source in seen[-covisitation.SOURCES :]:
             rows = np.flatnonzero(
                 (catalog.visit_item == index.get(source)) & (catalog.visit_tick < tick)
-            )[-neighbours.VISITS :]
+            )[-covisitation.VISITS :]
             expected.update(
                 catalog.neighbour_item[rows][catalog.neighbour_tick[rows] < tick].tolist()
             )

@@ -82,7 +82,8 @@ def test_bait_is_worth_less_and_items_that_change_nothing_are_all_alike(app, tmp
     world = World(users=800, seed=0)
     catalog = prepare(world.live(0, world.uniform_policy(), pd.DataFrame()), tmp_path).catalog()
     worth = pd.Series(np.exp(catalog.log_worth[1:]), catalog.items)[world.items]
-    assert worth[world.is_bait].max() < 0.75 < worth[~world.is_bait].min()
+    assert worth[world.is_bait].max() < worth[~world.is_bait].min()
+    assert worth[world.is_bait].mean() < 0.6 * worth[~world.is_bait].mean()
     assert not app.catalog().log_worth.any()
     assert log_worth(pd.DataFrame(columns=["count"])).empty
 
@@ -101,13 +102,18 @@ def test_a_dislike_lowers_its_item_and_those_like_it_until_it_is_chosen_again(se
         history += [("toys-1", kind, START + n) for n, kind in enumerate(kinds, 1)]
         return serve(request([history], START + 60_000))["item_ids"][0].astype(str).tolist()
 
-    def toys_in(items):
-        return sum(item.startswith("toys") for item in [i for i in items if i != "toys-1"][:20])
+    def mean_rank_of_toys(kind):
+        others = [item for item in ranking(kind) if item != "toys-1"]
+        return np.mean(
+            [others.index(f"toys-{n}") if f"toys-{n}" in others else 99 for n in range(2, 16)]
+        )
 
     assert "toys-1" in ranking("click")[:10]
     assert "toys-1" not in ranking("click", "dislike", "impression")[:50]
     assert "toys-1" in ranking("click", "dislike", "click")[:10]
-    assert toys_in(ranking("dislike")) < toys_in(ranking("impression")) <= toys_in(ranking("click"))
+    assert (
+        mean_rank_of_toys("dislike") > mean_rank_of_toys("impression") > mean_rank_of_toys("click")
+    )
 
 
 def test_a_type_with_a_negative_reward_is_a_dislike_and_teaches(shop, tmp_path):

@@ -43,7 +43,9 @@ def test_the_policy_trains_every_weight_of_its_memory(shop):
     training = Training(shop.catalog(), config, shop.paths(), np.ones(TICKS))
     weights = training.policy.memory.trainable_weights
     with tf.GradientTape() as tape:
-        losses = Reinforce(training.policy).losses_of(next(training.sample()), training=True)
+        losses = Reinforce(training.policy, training.objective).losses_of(
+            next(training.sample()), training=True
+        )
     assert all(np.any(gradient) for gradient in tape.gradient(losses.recommendation, weights))
     assert {w.ref() for w in weights} < {w.ref() for w in training.policy.trainable_weights}
 

@@ -43,7 +43,7 @@ def world(seed, **settings):
 
 def ask(network, vectors, item, time, asked_at):
     item = tf.constant(item, tf.int32)
-    events = Events(item, item, tf.ones_like(item), tf.constant(time))
+    events = Events(item, item, tf.ones_like(item), tf.constant(time), tf.ones_like(item))
     history = History(events, tf.constant(asked_at, tf.int64))
     is_latest = describe_repeats(history, tf.ones_like(history.events.time, tf.float32)).is_latest
     banks = fill_banks(history, is_latest, GAP)

@@ -22,16 +22,19 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.metrics import Curves, Metrics
 
 
-def test_defaults_escape_a_logger_that_favours_poor_items_without_its_propensities(tmp_path):
+def test_a_round_escapes_a_logger_that_favours_poor_items_without_its_propensities(tmp_path):
     world = ClickWorld.draw(40, seed=0)
     log = in_own_rows(world.log(users=3000, shown_to_each=10, seed=0).drop(columns="propensity"))
     log.to_parquet(tmp_path / "log.parquet")
-    metrics = run_round(Config(logs=str(tmp_path / "log.parquet")), tmp_path / "out")
+    # With no discount, the estimated returns can be held against the world's click rates.
+    config = Config(logs=tmp_path / "log.parquet", behaviour={"discount": 0})
+    metrics = run_round(config, tmp_path / "out")
     assert (metrics.verdict, metrics.training["CatchUp"].correction) == ("published", "top_k")
     assert world.share_of_best(Export(str(tmp_path / "out/serving/1")), log) > 0.9
     reward = metrics.evaluation.reward
     found = reward.rankers["model"]
     assert reward.propensities == "estimated"
+    assert "click_rate" in metrics.gate.reward_against
     assert 0.85 < found.coverage < 1.15
     assert 0.9 < reward.rankers["model_sampled"].coverage < 1.1
     for interval in (found.ips, found.snips, found.doubly_robust):

@@ -71,6 +71,6 @@ def test_rewards_are_cautious_and_a_logs_text_stays_text(capfd):
     log.to_parquet("log.parquet")
     assert main(["init", "log.parquet"]) == 0
     config = load_config("intentrec.yaml")
-    assert config.rewards == dict(zip(types, [1, 0, 0, 0, 1], strict=True))
+    assert config.rewards == dict(zip(types, [1, -1, 0, 0, 1], strict=True))
     assert (config.data.itemless, config.seed) == (["query"], 0)
     assert all(line.isprintable() for line in capfd.readouterr().out.split("\n"))

@@ -17,7 +17,6 @@ from intentrec.pipeline.cli.main import main
 from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import DAY_MS
-from intentrec.schemas.folder import FolderRecord
 
 ROOT = Path(__file__).parents[2]
 STEPS = [
@@ -212,7 +211,8 @@ def test_a_folders_signature_never_changes(demo, tmp_path, capfd):
     ):
         assert main(["run", str(log), "--out", str(out), *settings]) == 2
         assert cause in capfd.readouterr().err
-    omitted = FolderRecord(context=["country"], k=100).constrain(Config(logs="log.csv"))
+    record = OutputFolder(str(out)).read_record().model_copy(update={"context": ["country"]})
+    omitted = record.constrain(Config(logs="log.csv"))
     assert omitted.context == ["country"]
 
 

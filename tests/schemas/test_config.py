@@ -43,7 +43,7 @@ def test_a_range_of_time_has_several_spellings(written):
             "model.intent=magic",
             "model.intent: Input should be 'gaussian', 'discrete', 'raw' or 'none'",
         ),
-        ("rewards.refund=-1", "rewards.refund"),
+        ("rewards.refund=-1.0e+13", "rewards.refund"),
         ("rewards.click=.nan", "rewards.click"),
         ("data.context=[reward]", "reward has a meaning of its own"),
         ("data.exclude=[2025-01-01, 2025-01-02]", "a list of [start, end]"),

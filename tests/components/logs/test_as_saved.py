@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import zlib
 
@@ -141,8 +142,14 @@ def test_it_gives_the_clean_files_events(tmp_path, clean, name):
 
 
 def test_thousands_are_read_where_their_marks_leave_no_doubt():
-    written = ["1,200.5", "1.200,5", "1 200,5", "1,200,000", "1200,5", "1,200", "1,2,3"]
-    assert as_numbers(pa.array(written)).tolist() == [*[1200.5] * 3, 1_200_000, 1200.5, -1, -1]
+    written = ["1,200.5", "1.200,5", "1 200,5", "1,200,000", "1200,5", "1,200", "-1,200"]
+    assert as_numbers(pa.array(written)).tolist() == [
+        *[1200.5] * 3,
+        1_200_000,
+        1200.5,
+        *[-math.inf] * 2,
+    ]
+    assert as_numbers(pa.array(["-1.200,5", "-1", "1,2,3"])).tolist() == [-1200.5, -1, -math.inf]
 
 
 def test_equal_files_in_two_partitions_are_other_events(tmp_path):

@@ -13,8 +13,8 @@ from intentrec.pipeline.cli.main import main
 from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.pipeline.graph import build_steps
 from intentrec.schemas.config import Config
-from tests.pipeline import doomed
 from tests.site import Site, contents, days
+from tests.soak import doomed
 from tests.support import request
 
 LOG = simulate(users=100, items_per_topic=10)
