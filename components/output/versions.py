@@ -24,11 +24,11 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
       replaces: for a takedown, the version of the same model that this one replaces.
     """
     with serving_lock(folder.path):
-        # A number is never used twice, even if someone has deleted that version.
-        latest = latest_round(folder)
-        version = 1 + max(
-            [0, *files.numbered_children(folder.serving), (latest and latest.serving.version) or 0]
-        )
+        # TF Serving never loads a number again once it has failed on it or unloaded it. So none is
+        # used twice, even if that version was deleted or never finished.
+        latest, highest = latest_round(folder), folder.private("highest_version")
+        used = [int(files.find_text(highest) or 0), (latest and latest.serving.version) or 0]
+        version = 1 + max(*used, *files.numbered_children(folder.serving))
         staged = folder.private("staged")
         files.remove_tree(staged)
         files.copy_tree(export, staged)
@@ -37,6 +37,7 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
             version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
         )
         files.write_record(files.join(staged, ASSETS), record)
+        files.replace_text(highest, str(version))
         # The record goes first, to mark the version as ours. The graph goes last, because nothing
         # can be loaded without it.
         first = files.record_path(ASSETS, VersionRecord)
@@ -86,10 +87,18 @@ def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int
         if version not in models:
             raise InputError(f"there is no version {version} to go back to. {kept}")
         # The hold comes first: if we are killed after it, nothing new can replace what serves.
+        earlier = folder.hold()
         files.write_record(folder.private(), Hold(since=datetime.now(UTC), version=version))
         if version == serving.version:
             return version, version
-        restored = publish(folder, folder.version_path(version), models[version])
+        try:
+            restored = publish(folder, folder.version_path(version), models[version])
+        except Exception:  # Nothing was rolled back, so the hold would only stop sound rounds.
+            if earlier:
+                files.write_record(folder.private(), earlier)
+            else:
+                resume(folder)
+            raise
         refresh_metrics(folder)
     return version, restored
 

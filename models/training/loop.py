@@ -105,6 +105,7 @@ class Training:
             tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
         )
 
+        self._seconds_left = math.inf
         self.is_warm = bool(warm_batch_size)
         with strategy.distribution.scope():
             self.objective.calibrate(self.sample(), catalog.reward_rates()[UNKNOWN], strategy.mean)
@@ -157,7 +158,7 @@ class Training:
           seconds: the time limit, which may be infinite.
           logs: the folder for TensorBoard's event files.
         """
-        deadline = time.monotonic() + seconds
+        self._seconds_left = seconds
         dataset = ExampleDataset(held_out, self._ticks, np.ones(TICKS))
         if not dataset.requests_per_pass:
             return self.run(self.steps_per_pass * min(self._settings.max_passes, 3), seconds, logs)
@@ -167,7 +168,7 @@ class Training:
         stopping = EarlyStopping(self.objective.least_gain, per_check >= self.steps_per_pass)
         curves, best, stopped_by = CurveWriter(logs), None, ""
         while not stopped_by:
-            figures = self._take_steps(per_check, average, deadline, curves)
+            figures = self._take_steps(per_check, average, curves)
             with average.in_place():
                 judged = self._strategy.mean(np.concatenate(list(map(self._validate, batches))))
                 score = float(np.divide(*judged.sum(0, float)))
@@ -180,7 +181,7 @@ class Training:
                 stopped_by = "validation"
             elif curves.steps >= self._settings.max_passes * self.steps_per_pass:
                 stopped_by = "training.max_passes"
-            elif self._is_past(deadline):
+            elif self._is_out_of_time():
                 stopped_by = "training.max_seconds"
         assert best is not None
         self.checkpoint.assign(best[0])
@@ -196,7 +197,8 @@ class Training:
         """
         average = MovingAverage(self.policy.trainable_weights, steps, is_short=self.is_warm)
         curves = CurveWriter(logs)
-        figures = self._take_steps(steps, average, time.monotonic() + seconds, curves)
+        self._seconds_left = seconds
+        figures = self._take_steps(steps, average, curves)
         average.assign()
         _log.info("step %d: %s", curves.steps, figures)
         stopped_by = "plan" if curves.steps == steps else "training.max_seconds"
@@ -205,16 +207,19 @@ class Training:
         )
 
     def _take_steps(
-        self, most: int, average: MovingAverage, deadline: float, curves: CurveWriter
+        self, most: int, average: MovingAverage, curves: CurveWriter
     ) -> dict[str, float]:
         """Takes between one and `most` steps, and returns the figures over all of them."""
         tallies: list[np.ndarray] = []
         points = int(np.clip(most // _LEAST_STEPS_PER_POINT, 1, _POINTS))
         for taken in range(1, most + 1):
+            started = time.monotonic()
             self._train_step(list(itertools.islice(self._stream, self._strategy.own_replicas)))
             average.step()
+            if curves.steps:  # The first step's time goes on tracing, which is no training.
+                self._seconds_left -= time.monotonic() - started
             curves.steps += 1
-            is_last = taken == most or self._is_past(deadline)
+            is_last = taken == most or self._is_out_of_time()
             if is_last or taken * points // most > len(tallies):
                 tallies.append(self._model.take_tally())
                 curves.add(self._figures(tallies[-1]))
@@ -222,10 +227,9 @@ class Training:
                 break
         return self._figures(np.sum(tallies, 0))
 
-    def _is_past(self, deadline: float) -> bool:
-        return deadline < math.inf and bool(
-            self._strategy.mean(float(time.monotonic() >= deadline))
-        )
+    def _is_out_of_time(self) -> bool:
+        left = self._seconds_left
+        return left < math.inf and bool(self._strategy.mean(float(left <= 0)))
 
     def _figures(self, tally: np.ndarray) -> dict[str, float]:
         """Returns the means of the figures that apply to this policy and were measured."""

@@ -40,6 +40,12 @@ def test_early_stopping_keeps_the_best_weights_and_logs_its_curve(shop, tmp_path
     assert training.fit(shop.paths("examples/Split-eval"), 0, str(tmp_path)).steps == 1
 
 
+def test_a_time_limit_counts_training_and_not_tracing(shop, tmp_path):
+    outcome = new_training(shop).run(10_000, 0.5, str(tmp_path))
+    assert outcome.stopped_by == "training.max_seconds"
+    assert outcome.steps > 1
+
+
 def test_weights_and_optimiser_state_follow_their_ids(shop, trained):
     old = shop.catalog()
     renamed = dataclasses.replace(

@@ -46,12 +46,15 @@ def test_a_publisher_that_dies_leaves_nothing_that_loads(site, monkeypatch, move
     monkeypatch.setattr(Bucket, "rename", dying)
     with pytest.raises(KeyboardInterrupt):
         publish(site.out, site.out.version_path(before.version), "other")
-    wreck = files.list_files(site.out.version_path(before.version + 1))
+    number = int(files.read_bytes(site.out.private("highest_version")))
+    wreck = files.list_files(site.out.version_path(number))
     assert len(wreck) == moved
     assert "saved_model.pb" not in wreck
     assert site.out.now_serving() == before
     sweep_versions(site.out)
     assert files.numbered_children(site.out.serving) == list(restorable_versions(site.out))
+    monkeypatch.undo()
+    assert publish(site.out, site.out.version_path(before.version), before.model_id) > number
 
 
 def test_only_one_thread_at_a_time_has_the_lock(tmp_path):

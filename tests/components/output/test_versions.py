@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
@@ -187,3 +188,17 @@ def test_a_folder_that_is_not_ours_or_is_from_a_later_release_exits_2(
     (site.path / "folder.json").write_text('{"format": 99}')
     assert main([command, str(site.path)]) == 2
     assert "a later release" in capsys.readouterr().err
+
+
+def test_a_rollback_that_fails_leaves_the_hold_as_it_was(site, monkeypatch):
+    def fail_to_roll_back():
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="full"):
+            patch.setattr(files, "copy_tree", mock.Mock(side_effect=OSError("the disk is full")))
+            rollback(site.out)
+
+    fail_to_roll_back()
+    assert site.out.hold() is None
+    rollback(site.out)
+    hold = site.out.hold()
+    fail_to_roll_back()
+    assert site.out.hold() == hold
