@@ -22,6 +22,8 @@ setup(
     | {"intentrec.components.report": ["*.html"]},
     install_requires=[
         "apache-beam",
+        "deltalake>=1.8",
+        "duckdb>=2",
         "filelock>=3.15",
         "jinja2",
         "joblib",

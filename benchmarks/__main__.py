@@ -24,6 +24,7 @@ from benchmarks.plots import draw_replay, draw_speed
 from benchmarks.product import run_product
 from benchmarks.protocol.run import run_protocol
 from benchmarks.report import tables
+from benchmarks.safety.soak import run_soak
 from benchmarks.speed.catalogue import run_catalogue
 from benchmarks.speed.formats import run_formats
 from benchmarks.speed.ingest import run_ingest
@@ -113,6 +114,10 @@ def growth(data: Path, work: Path) -> Results:
     yield from run_growth(data, work / "growth")
 
 
+def soak(data: Path, work: Path) -> Results:
+    yield from run_soak(data, work / "soak")
+
+
 def off_policy(data: Path, work: Path) -> Results:
     yield from run_off_policy(data, work / "off-policy")
 
@@ -145,7 +150,7 @@ def serving(data: Path, work: Path) -> Results:
 PARTS: dict[str, Callable[[Path, Path], Results]] = {
     part.__name__: part
     for part in (
-        *(ingest, catalogue, accuracy, speed, ablation, replay, growth),
+        *(ingest, catalogue, accuracy, speed, ablation, replay, growth, soak),
         *(tastes, feedback, enjoyment, off_policy, closed_loop, intents, serving),
         *(memory_accuracy, memory_speed, protocol, formats, scale),
     )

@@ -32,6 +32,8 @@ def tables(results: dict[str, Any]) -> str:
             found.append(table(results[part]))
     if "tastes" in results:
         found.append(rows_of(results["tastes"]))
+    if "totals" in results.get("soak", {}):
+        found.append(rows_of({"soak": results["soak"]["totals"]}))
     found += [rows_of({name: own}) for name, own in results.get("feedback", {}).items()]
     if "enjoyment" in results:
         found.append(loop_table(results["enjoyment"]["variants"]))

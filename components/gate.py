@@ -10,6 +10,7 @@ from tfx.types.standard_artifacts import (
 )
 from tfx.utils.path_utils import serving_model_dir
 
+from intentrec.components.evaluation.blame import blamed_span
 from intentrec.components.evaluation.decision import Evidence, decide
 from intentrec.components.evaluation.drift import (
     describe_drift,
@@ -81,6 +82,7 @@ def Gate(
         ),
         faults=[f"{name}: {fault.description}" for name, fault in sorted(faults.items())],
         recent_ndcg=start.recent_ndcg,
+        recent_leads=start.recent_leads,
         missing_rewards=0 if split.new_rewarded else split.new_events * split.old_rewarded_share,
     )
     if start.incumbent:
@@ -88,6 +90,8 @@ def Gate(
         evidence.drift = describe_drift(drift.uri, statistics.uri, baseline.uri)
         evidence.drift += describe_new_types(summary.rewards, start.incumbent.rewards)
     result = decide(evidence, settings.gate)
+    if not result.passed:
+        result.blamed = blamed_span(events.uri, split, start, settings.behaviour)
     files.write_record(blessing.uri, result)
     candidate = Candidate(
         model=model.uri,

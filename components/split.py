@@ -6,7 +6,7 @@ from tfx.types.standard_artifacts import Model
 
 from intentrec.components.events.splitting import split
 from intentrec.components.output.folder import OutputFolder
-from intentrec.components.output.verdicts import describe_data, record_unchanged
+from intentrec.components.output.verdicts import check_new_rows, describe_data, record_unchanged
 from intentrec.components.runtime import files
 from intentrec.components.runtime.artifacts import Events, Plan
 from intentrec.schemas.config import Config
@@ -32,18 +32,15 @@ def Split(
       plan: output. The `SplitPlan`.
 
     Raises:
-      InputError: if the log is too small to split, `split.cutoff` lies outside it, or no event
-        before the cutoff earns a reward.
+      InputError: if the log is too small to split, `split.cutoff` lies outside it, no event
+        before the cutoff earns a reward, or new rows arrived and none can be used.
       Unchanged: if a warm round has no new events and the items table has not changed.
     """
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
     chosen = split(events.uri, settings, start.warm)
     files.write_record(plan.uri, chosen)
     data = describe_data(events.uri, chosen)
-    if (
-        start.warm
-        and start.incumbent
-        and not chosen.new_events
-        and start.incumbent.items == data.items
-    ):
-        raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)
+    if start.warm and start.incumbent and not chosen.new_events:
+        check_new_rows(OutputFolder(out), data)
+        if start.incumbent.items == data.items:
+            raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)

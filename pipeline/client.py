@@ -12,6 +12,7 @@ import numpy as np
 
 from intentrec.schemas.events import LATEST_MS, context_field, is_impression, to_millis
 from intentrec.schemas.history import RESERVED_TYPES, Window, reserved_type, sign_of
+from intentrec.schemas.ids import spell_id
 from intentrec.schemas.signatures import CARD_FILE, ExportCard
 
 type Instance = dict[str, Any]  # One row of a request.
@@ -58,7 +59,7 @@ class Client:
         A time is a datetime, which is in UTC if it has no zone, or else ms since the epoch.
 
         Args:
-          user_id: the user's id, as in the log.
+          user_id: the user's id, as in the log. A guest's is `anonymous:` and their anonymous_id.
           events: the user's history, in any order. Each event has a `timestamp`, and may have an
             `item_id`, an `event_type`, a `reward` and a `propensity`, as in the log. The newest
             `card.history_events` are kept, but impressions cannot crowd out the other events.
@@ -76,14 +77,14 @@ class Client:
         if unknown := context.keys() - set(self.card.context):
             raise ValueError(f"the model's context is {self.card.context}, not {sorted(unknown)}")
         rows = sorted(
-            (_millis(event["timestamp"]), _text(event.get("item_id")), _history_type(event))
+            (_millis(event["timestamp"]), self._id(event.get("item_id")), _history_type(event))
             for event in events
         )
         window = Window(np.array([sign_of(kind) != 0 for *_, kind in rows], bool), width)
         rows = [rows[row] for row in window.rows(np.array([0]), np.array([len(rows)]))[0]]
         times, items, types = map(list, zip(*([(0, "", "")] * width + rows)[-width:], strict=True))
         return {
-            "user_id": str(user_id),
+            "user_id": self._id(user_id),
             "request_time": _millis(
                 round(time.time() * 1000) if request_time is None else request_time
             ),
@@ -124,12 +125,22 @@ class Client:
             raise ValueError(f"k must be from 0 to {self.card.max_k}, and explore 0 or more")
         return {
             "k": k,
-            "exclude_ids": _padded(exclude_ids, self.exclude_width, "exclude_width"),
+            "exclude_ids": self._padded(exclude_ids, self.exclude_width, "exclude_width"),
             "exclude_seen": bool(exclude_seen),
-            "categories": _padded(categories, self.category_width, "category_width"),
+            "categories": self._padded(categories, self.category_width, "category_width"),
             "explore": explore,
             "seed": seed,
         }
+
+    def _id(self, value: object) -> str:
+        return spell_id(value, self.card.keep_point_zero)
+
+    def _padded(self, values: Sequence[str | int], width: int, setting: str) -> list[str]:
+        if isinstance(values, str):
+            raise ValueError(f"give a list, not the text {values!r}")
+        if len(values) > width:
+            raise ValueError(f"{len(values)} values do not fit the client's {setting} of {width}")
+        return [*map(self._id, values), *[""] * (width - len(values))]
 
 
 def rest_request(instances: Sequence[Instance], signature: str = "serving_default") -> Instance:
@@ -172,7 +183,7 @@ def _history_type(event: Mapping[str, Any]) -> str:
 
 
 def _text(value: object) -> str:
-    return "" if value is None else str(value)
+    return spell_id(value, keep_point_zero=True)
 
 
 def _millis(when: Time) -> int:
@@ -181,11 +192,3 @@ def _millis(when: Time) -> int:
     if not _EARLIEST_MS <= when <= LATEST_MS:
         raise ValueError(f"a time must be a datetime, or ms since the epoch, not {when}")
     return int(when)
-
-
-def _padded(values: Sequence[str | int], width: int, setting: str) -> list[str]:
-    if isinstance(values, str):
-        raise ValueError(f"give a list, not the text {values!r}")
-    if len(values) > width:
-        raise ValueError(f"{len(values)} values do not fit the client's {setting} of {width}")
-    return [*map(str, values), *[""] * (width - len(values))]

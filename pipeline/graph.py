@@ -167,6 +167,7 @@ def build_steps(
     blessing = gate.outputs["blessing"]
     report = Report(
         config=settings,
+        out=out,
         trained=trainer.outputs["model"],
         evaluation=evaluator.outputs["evaluation"],
         blessing=blessing,

@@ -1,6 +1,7 @@
 """Asks the version that serves about the users of a log."""
 
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -8,20 +9,22 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from intentrec.components.logs.columns import Wanted
 from intentrec.components.logs.find import find_log_files
-from intentrec.components.logs.formats.chunks import Chunk
-from intentrec.components.logs.formats.read import read_chunks
+from intentrec.components.logs.formats.read import first_chunk
+from intentrec.components.logs.items import read_titles
 from intentrec.components.output.folder import ASSETS, OutputFolder
 from intentrec.components.runtime import files
 from intentrec.schemas.config import Config, load_config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.folder import Start
+from intentrec.schemas.ids import spell_id
 from intentrec.schemas.signatures import CARD_FILE, MAX_K, ExportCard
 
 _UNREAD = ("position", "category")
-_OUTCOMES = ("reward", "propensity")  # They tell clicks and dislikes from impressions, if present.
+_IF_PRESENT = ("reward", "propensity", "anonymous_id", "event_id")
 _SAMPLED_TIMES = 1_000_000
 
 
@@ -41,7 +44,8 @@ def recommend(
       exclude_seen: whether to leave out each user's history.
 
     Returns:
-      The columns user_id, rank, item_id, score and model_id, with a row for each item.
+      The columns user_id, rank, item_id, score and model_id, with a row for each item. If the items
+      table has titles, so does this.
     """
     if not 1 <= k <= MAX_K:
         raise InputError(f"k must be from 1 to {MAX_K}")
@@ -72,9 +76,11 @@ class Recommending:
         self._config = self._reading(settings, given.logs)
         items = [files.absolute(settings.items)] if settings.items else []
         self._no_logs = (*folder.own_paths, *items)
-        self.paths = find_log_files(self._config, self._no_logs)
-        with read_chunks(self.paths[0], Wanted.of_log(self._config)) as chunks:
-            absent = set(_OUTCOMES) - set(next(chunks, Chunk({})).columns)
+        self.paths = find_log_files(self._config, self._no_logs).paths
+        self.titles = read_titles(folder.state_path(model.model_id))
+        absent = set(_IF_PRESENT) - set(
+            first_chunk(self.paths[0], Wanted.of_log(self._config)).columns
+        )
         columns = {name: own for name, own in self._config.columns.items() if name not in absent}
         self._config = self._config.model_copy(update={"columns": columns})
 
@@ -111,7 +117,7 @@ class Recommending:
 
         from intentrec.components.events.event_table import Shard
         from intentrec.components.events.ingestion import ingest
-        from intentrec.components.events.log_end import find_end
+        from intentrec.components.events.log_end import log_end
         from intentrec.components.runtime.workers import Workers
         from intentrec.components.serving.recommendations import RecommendJob
         from intentrec.pipeline.runners.beam import LOCAL_ARGS
@@ -124,14 +130,28 @@ class Recommending:
         scratch = OutputFolder(work)
         # The record makes `ingest` read the same context columns as the model has.
         scratch.write_record(self._record)
-        summary = ingest(self._config, scratch, Start(), workers, events, self._no_logs)
+        try:
+            summary = ingest(
+                self._config, scratch, Start(), workers, events, self._no_logs, as_history=True
+            )
+        except InputError as error:  # The rejected rows' folder will be gone when this is read.
+            raise InputError(re.sub(r"\nThey are listed in .*", "", str(error))) from None
         stride = summary.rows_kept // _SAMPLED_TIMES + 1
         times = [Shard.read(events, n).time[::stride] for n in range(summary.shards)]
-        now = int(find_end(np.sort(np.concatenate(times)))) + 1
-
+        shards = range(summary.shards)
+        now = 1 + log_end(
+            np.sort(np.concatenate(times)), lambda: (Shard.read(events, n) for n in shards)
+        )
+        user = user and spell_id(user, self._config.data.keep_point_zero)
         on_step("Recommend")
         job = RecommendJob(self._export, self._card, events, now, k, exclude_seen, user, work)
         paths = list(chain.from_iterable(workers.map(job.write_shard, range(summary.shards))))
         if not paths:
             raise InputError(f"the log has no user {user!r}")
-        return map(files.read_table, paths)
+        return map(self._with_titles, map(files.read_table, paths))
+
+    def _with_titles(self, table: pa.Table) -> pa.Table:
+        if self.titles is None:
+            return table
+        row = pc.index_in(table["item_id"], self.titles["item_id"].combine_chunks())
+        return table.append_column("title", self.titles["title"].take(row).fill_null(""))

@@ -81,9 +81,9 @@ def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config
     if config.model.encoder not in (*ENCODERS, MEMORY_ENCODER):
         resolve(config.model.encoder)  # Report a mistyped import path now, long before the Trainer.
     items = take_down(folder, config)
-    paths = find_log_files(config, folder.own_paths)
-    check_header(paths[0], config)
-    return config, quick_verdict(folder, config, paths, items, cold)
+    found = find_log_files(config, folder.own_paths)
+    check_header(found.paths[0], config)
+    return config, quick_verdict(folder, config, found, items, cold)
 
 
 def close_round(folder: OutputFolder, number: int, seconds: dict[str, float]) -> Metrics:

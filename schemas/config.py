@@ -77,6 +77,8 @@ class DataConfig(Section):
 
     context: list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]] | None = None
     header: list[str] | None = None
+    query: Annotated[str, Field(min_length=1, max_length=100_000)] | None = None
+    null_ids: list[str] = ["NA", "N/A", "NULL", "null", "None", "NaN", "nan"]
     time_format: str | None = None
     time_unit: TimeUnit | None = None
     time_zone: Annotated[str, AfterValidator(_check_zone)] = "UTC"
@@ -91,7 +93,7 @@ class DataConfig(Section):
 
 # The keys of `DataConfig` that decide how a file is parsed.
 READING = (
-    *("header", "time_format", "time_unit", "time_zone"),
+    *("header", "query", "null_ids", "time_format", "time_unit", "time_zone"),
     *("category_separator", "rename_types", "itemless", "keep_point_zero"),
 )
 
@@ -348,6 +350,9 @@ class Config(Section):
     def has_digest(self, stored: str) -> bool:
         """Whether `stored` is the digest of these settings, in this format or in format 1."""
         in_format_1 = self.model_dump(mode="json", exclude=_UNJUDGED)
+        for name in ("query", "null_ids"):  # Format 1 lacked these, which is like their defaults.
+            if in_format_1["data"][name] == getattr(DataConfig(), name):
+                del in_format_1["data"][name]
         in_format_1["behaviour"]["discount"] = self.behaviour.gamma
         return stored in (self.digest, digest_of(in_format_1))
 

@@ -5,12 +5,17 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 
 import pyarrow as pa
+from pydantic import BaseModel
 
 from intentrec.schemas.records import Record
 
 REQUIRED_COLUMNS = ("user_id", "item_id", "timestamp")
-OPTIONAL_COLUMNS = ("event_type", "category", "reward", "propensity", "position", "event_id")
-ITEM_COLUMNS = ("item_id", "category", "available", "vector")
+OPTIONAL_COLUMNS = (
+    *("anonymous_id", "event_type", "category"),
+    *("reward", "propensity", "position", "event_id"),
+)
+ID_COLUMNS = ("user_id", "anonymous_id", "item_id", "event_id")
+ITEM_COLUMNS = ("item_id", "category", "title", "available", "vector")
 DEFAULT_CONTEXT = "device"
 IMPRESSION, CLICK, DISLIKE, SEARCH = "impression", "click", "dislike", "search"
 CATEGORY_SEPARATOR = "|"
@@ -25,12 +30,14 @@ TIME_SPAN = 2**43
 TIME_FORMAT = "%Y-%m-%d %H:%M UTC"  # For people to read.
 
 MAX_ROW_BYTES = 16 << 20
-MAX_ID_BYTES = 4_096
+MAX_ID_BYTES = 4_096  # Also of an event type and of a context value.
+MAX_CATEGORY_BYTES = 65_536
 MAX_CATEGORIES = 256  # The most that one item may have.
 MAX_VECTOR_WIDTH = 4_096
 MAX_CONTEXT_VALUES = 100_000
 MAX_EVENT_TYPES = 200
 MAX_EVENTS_PER_USER = 200_000
+MAX_NAMED_FILES = 20  # In a verdict.
 
 
 class EventStatus(IntEnum):
@@ -73,9 +80,9 @@ def event_schema(context: Sequence[str]) -> pa.Schema:
             ("category", pa.string()),
             ("reward", pa.float32()),
             ("propensity", pa.float32()),
-            ("event_id", pa.string()),
             *((context_field(name), pa.string()) for name in context),
             ("position", pa.float32()),
+            ("event_id", pa.string()),
         ]
     )
 
@@ -93,7 +100,31 @@ class RefusedEvents(Record):
     last: datetime
 
 
-class LogSummary(Record):
+class Surge(BaseModel):
+    """A window of time, in ms since the epoch, in which `ids` new ids swarmed on one item."""
+
+    item: str
+    start: int
+    stop: int
+    ids: int
+    spared: int  # The user hash of the one id that stands for them all.
+
+
+class LogNotes(BaseModel):
+    """What Ingest met that a verdict mentions. `metrics.json` has these too."""
+
+    files_skipped: list[str] = []  # They lie among the log's files, but are not named like tables.
+    files_faulty: list[str] = []  # Few of their rows, or none, could be used.
+    rows_without_id: int = 0
+    rows_in_surge: int = 0
+    surge_ids: int = 0
+    surge_items: list[str] = []  # Those of the latest surges.
+    null_ids: int = 0  # How many ids were one of `data.null_ids`.
+    reward_bounds: dict[str, float] = {}  # For each event type that has a reward past its bound.
+    rewards_bounded: int = 0
+
+
+class LogSummary(LogNotes, Record):
     """What Ingest found. The event table is `shards` files, each holding whole users."""
 
     FILE = "summary.json"

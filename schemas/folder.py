@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import LogSummary
+from intentrec.schemas.metrics import Lead
 from intentrec.schemas.records import Record
 from intentrec.schemas.signatures import intent_outputs
 from intentrec.schemas.split import SplitPlan
@@ -87,6 +88,7 @@ class ModelRecord(Record):
     passes: float  # How many passes were worth making when it, or its ancestor, started cold.
     batch_size: int
     recent_ndcg: list[float]  # The NDCG at the Gate of its ancestors, and then its own.
+    recent_leads: list[Lead] = []  # Likewise, over the best baseline.
     features: list[str] = _FORMAT_1_FEATURES  # The numeric features that it reads, in order.
 
 
@@ -113,6 +115,7 @@ class Start(Record):
     incumbent: ModelRecord | None = None
     # The incumbent's scores, or none if changed settings make them meaningless.
     recent_ndcg: list[float] = []
+    recent_leads: list[Lead] = []
 
 
 class CatalogLink(Record):

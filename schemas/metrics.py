@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from intentrec.schemas.events import RefusedEvents
+from intentrec.schemas.events import LogNotes, RefusedEvents
 from intentrec.schemas.records import Record
 
 AT = 10  # The length of the list that is scored.
@@ -63,6 +63,7 @@ class Evaluation(Record):
     # Keyed by "model" and each baseline's name. It is empty if there are no requests.
     accuracy: dict[str, Accuracy]
     slices: list[Slice] = []
+    most_recommended: dict[str, float] = {}  # Each item's share of the lists that it is in.
     reward: RewardEstimates = RewardEstimates()
 
 
@@ -83,6 +84,12 @@ class RewardDifference(Interval):
     rival_reward: float
 
 
+class Lead(Interval):
+    """A model's lead over the best simple baseline, in NDCG or a `RewardDifference`'s measure."""
+
+    measure: str
+
+
 class GateResult(Record):
     FILE = "gate.json"
 
@@ -92,6 +99,10 @@ class GateResult(Record):
     against: dict[str, Difference]
     reward_against: dict[str, RewardDifference] = {}
     recent_ndcg: list[float]  # What later rounds are held to, if this model ships.
+    recent_leads: list[Lead] = []  # Likewise.
+    best_baseline: str | None = None
+    # After a refusal: the first time of the new events that are to blame, and the first after them.
+    blamed: tuple[int, int] | None = None
     drift: list[str]
 
 
@@ -135,7 +146,7 @@ class TrainingSummary(Record):
     index: IndexSummary | None = None
 
 
-class DataMetrics(BaseModel):
+class DataMetrics(LogNotes):
     """What became of the log's rows. `rows_read` is the sum of the other counts of rows."""
 
     files: int
@@ -162,7 +173,9 @@ class DataMetrics(BaseModel):
         """The rows that were not used, by reason, in words."""
         counts = {
             **{f"rejected, since {why}": rows for why, rows in self.rejected_because.items()},
-            "repeated a file or an event_id": self.rows_duplicate,
+            "named no user and no guest": self.rows_without_id,
+            "were in another file too, or repeated an event_id": self.rows_duplicate,
+            "came from a surge of new ids": self.rows_in_surge,
             "dated after the log thins out, and waiting": self.rows_waiting,
             "inside data.exclude": self.rows_excluded,
             "left out, since their round was refused": self.rows_refused,

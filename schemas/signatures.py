@@ -26,6 +26,7 @@ class ExportCard(BaseModel):
     history_events: int
     reach_back_ms: int
     k: int
+    keep_point_zero: bool = True  # As the setting. A card that does not say leaves text as it is.
     max_k: int = MAX_K
     max_widths: dict[str, int] = MAX_WIDTHS
 

@@ -5,6 +5,7 @@ import uuid
 
 import pandas as pd
 
+from intentrec.components.evaluation.blame import blamed_span
 from intentrec.components.output.folder import CHECKPOINT, OutputFolder
 from intentrec.components.output.start import choose_start
 from intentrec.components.output.verdicts import describe_round
@@ -83,6 +84,12 @@ class Site:
             against={},
             recent_ndcg=[0.5],
             drift=[],
+            blamed=blamed_span(
+                str(self.work / "events"),
+                self.data.plan,
+                self.start.model_copy(update={"export": None}),
+                self.data.config.behaviour,
+            ),
         )
         candidate = Candidate(
             model=str(model),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from intentrec.components.evaluation.baselines import own_items
 from intentrec.models.metrics import ranking
 from intentrec.models.metrics.intervals import Ratio
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.events import context_field
 from intentrec.schemas.metrics import MODEL, Difference, Slice
 
+_TIMES_USUAL = 3
 _CONTEXT_SLICES = 6  # This many of each context column's commonest values get a slice.
 
 
@@ -61,21 +64,27 @@ class Scored:
         return self.chosen.user.nunique()
 
     @property
-    def requests(self) -> int:
-        return self.chosen.request.nunique()
-
-    @property
     def ndcg(self) -> float:
         return self.ratio(MODEL).value
 
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each action's reward, scaled down where its user has far more actions than others."""
+        user = pd.factorize(self.chosen.user)[0]
+        actions = np.bincount(user)
+        most = _TIMES_USUAL * np.quantile(actions, 0.9, method="lower") if len(user) else 0
+        return self.chosen.reward.to_numpy() * np.minimum(most / actions, 1)[user]
+
+    @property
+    def effective_requests(self) -> float:
+        """How many requests of equal weight would tell as much."""
+        weight = np.bincount(self.chosen.request, self.weights)
+        return float(weight.sum() ** 2 / np.square(weight).sum())
+
     def ratio(self, ranker: str) -> Ratio:
-        """The reward-weighted NDCG of `ranker`, with its uncertainty across users."""
-        reward = self.chosen.reward.to_numpy()
-        return Ratio.of(
-            reward * ranking.discounted_gain(self.ranks[ranker]),
-            reward,
-            pd.factorize(self.chosen.user)[0],
-        )
+        """The weighted NDCG of `ranker`, with its uncertainty across users."""
+        gains = self.weights * ranking.discounted_gain(self.ranks[ranker])
+        return Ratio.of(gains, self.weights, pd.factorize(self.chosen.user)[0])
 
     def where(self, keep: pd.Series | np.ndarray) -> Self:
         return type(self)(self.chosen[keep], self.ranks[keep])
@@ -86,7 +95,7 @@ class Scored:
         return Difference(ndcg=own.value, rival_ndcg=other.value, **own.lead_over(other))
 
     def slices(self, cases: pa.Table, catalog: Catalog, rankers: list[str]) -> list[Slice]:
-        """NDCG for new and returning users, new and known items, and common context values.
+        """NDCG for new and returning users, new and known items, repeats, and context values.
 
         Args:
           cases: the requests that were scored.
@@ -109,7 +118,15 @@ class Scored:
         has_history = pc.list_value_length(cases["item_ids"]).to_numpy()[request] > 0
         yield "new users", ~has_history
         yield "returning users", has_history
-        is_known = self.chosen.item.isin(catalog.items).to_numpy()
+        own = list(map(set, own_items(cases)))
+        is_repeat = np.array(
+            [i in own[r] for r, i in zip(request, self.chosen.item, strict=True)], bool
+        )
+        yield "repeats", is_repeat
+        yield "discoveries", ~is_repeat
+        # The catalogue also has the items table's items, which may have had no event.
+        index = pd.Index(catalog.items).get_indexer(self.chosen.item) + 1
+        is_known = catalog.totals(catalog.count_events)[index] > 0
         yield "new items", ~is_known
         yield "known items", is_known
         for name, known in catalog.contexts.items():

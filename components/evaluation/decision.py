@@ -15,12 +15,14 @@ from intentrec.schemas.metrics import (
     MODEL,
     Difference,
     GateResult,
+    Interval,
+    Lead,
     RewardDifference,
     RewardEstimates,
 )
 
 MIN_USERS = 10
-RECENT_ROUNDS = 5
+RECENT_ROUNDS, RECENT_LEADS = 5, 24
 _COLLAPSE = 0.5  # A score below this share of the usual one may be a collapse.
 _ONE_IN_A_HUNDRED = 2.33  # Chance causes a fall of this many standard errors one time in a hundred.
 _CLEAR_LEAD = 1.2
@@ -42,6 +44,7 @@ class Evidence:
       faults: the ways in which the examples break their schema.
       drift: a sentence for each drift. These are reported, but refuse nothing.
       recent_ndcg: the scores of the latest published rounds, oldest first.
+      recent_leads: their leads over the best baseline, over more rounds.
       refusals: how many rounds were refused since the serving model was published.
       missing_rewards: if no new event earns a reward, how many should have. Otherwise 0.
     """
@@ -51,6 +54,7 @@ class Evidence:
     faults: list[str] = field(default_factory=list)
     drift: list[str] = field(default_factory=list)
     recent_ndcg: list[float] = field(default_factory=list)
+    recent_leads: list[Lead] = field(default_factory=list)
     refusals: int = 0
     missing_rewards: float = 0
 
@@ -60,12 +64,12 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     scored = evidence.findings.scored
     # A cold round's tail includes events that the incumbent has learned, which would flatter it.
     fair = scored.where(scored.chosen.is_fair)
-    samples = {INCUMBENT: fair, POPULAR: scored, TRENDING: scored}
-    against = {
-        baseline: sample.against(baseline)
-        for baseline, sample in samples.items()
-        if baseline in sample.ranks and sample.users >= MIN_USERS
+    samples = {
+        name: fair if name == INCUMBENT else scored for name in scored.ranks if name != MODEL
     }
+    against = {name: own.against(name) for name, own in samples.items() if own.users >= MIN_USERS}
+    simple = [name for name in against if name != INCUMBENT]
+    best = max(simple, key=lambda name: against[name].rival_ndcg, default=None)
     recent, has_collapsed = evidence.recent_ndcg, False
     if fair.users >= MIN_USERS:
         has_collapsed = bool(recent) and _is_far_below(fair, median(recent))
@@ -86,9 +90,16 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
             f"The score has collapsed: NDCG@{AT} {fair.ndcg:.4f} on {fair.users:,} held-out users, "
             f"where recent rounds scored {median(evidence.recent_ndcg):.4f}."
         )
-    passed, reason = _judge(
-        evidence, settings, by_reward if evidence.by_return else against, collapse
-    )
+    compared: Mapping[str, Difference | RewardDifference] = against
+    if evidence.by_return:
+        compared, best = by_reward, CLICK_RATE if CLICK_RATE in by_reward else None
+    leads, slide = evidence.recent_leads, ""
+    if best:
+        lead = Lead.model_validate({"measure": "ndcg"} | compared[best].model_dump())
+        slide = _describe_slide(lead, best, compared.get(INCUMBENT), evidence.recent_leads)
+        leads = [*([] if has_collapsed or slide else leads), lead][-RECENT_LEADS:]
+    faults = " ".join(filter(None, [collapse, slide]))
+    passed, reason = _judge(evidence, settings, compared, best, faults)
     return GateResult(
         passed=passed,
         reason=reason,
@@ -96,8 +107,33 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         against=against,
         reward_against=by_reward,
         recent_ndcg=recent,
+        recent_leads=leads,
+        best_baseline=best,
         drift=evidence.drift,
     )
+
+
+def _describe_slide(lead: Lead, best: str, incumbent: Interval | None, recent: list[Lead]) -> str:
+    """Says why a model that may tie with the serving one must still not replace it, if it must not.
+
+    Args:
+      lead: its lead over the `best` baseline.
+      incumbent: its lead over the serving model, if they could be compared.
+      recent: the leads of the latest published rounds, the serving model's last.
+    """
+    recent = [past for past in recent if past.measure == lead.measure]
+    # A refusal gains nothing where the serving model is no better, as when users have changed.
+    if not (incumbent.mean < 0 if incumbent else recent and lead.mean < recent[-1].mean):
+        return ""
+    if lead.high < 0 and lead.measure == "ndcg":
+        return f"The model is below both {_name(best)} and the serving model."
+    peak = max(recent, key=lambda past: past.low, default=None)
+    if incumbent and peak and lead.high < peak.low:
+        return (
+            f"Its losses have added up: it leads the best baseline by {lead.mean:.4f}, where a "
+            f"recent round led by {peak.mean:.4f}."
+        )
+    return ""
 
 
 def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
@@ -124,7 +160,8 @@ def _judge(
     evidence: Evidence,
     settings: GateConfig,
     against: Mapping[str, Difference | RewardDifference],
-    collapse: str,
+    best: str | None,
+    decline: str,
 ) -> tuple[bool, str]:
     scored, evaluation = evidence.findings.scored, evidence.findings.evaluation
     if not evaluation.is_finite:
@@ -137,11 +174,11 @@ def _judge(
         due = f"{evidence.missing_rewards:,.0f}"
         return False, f"No new event earns a reward, where about {due} should have."
     baselines = [baseline for baseline in _NAMES if baseline in against]
-    losses = [
-        _compare(baseline, against[baseline]) for baseline in baselines if _loses(against[baseline])
-    ]
-    if collapse or losses:
-        return False, " ".join(filter(None, [collapse, *losses]))
+    losses = [baseline for baseline in baselines if _loses(against[baseline])]
+    if decline or losses:
+        told = dict.fromkeys([*losses, *filter(None, [best])])
+        sentences = [_compare(name, against[name], name == best) for name in told]
+        return False, " ".join(filter(None, [decline, *sentences]))
     if not baselines and evidence.by_return:
         why = _why_no_estimate(evaluation.reward)
         return True, (
@@ -150,7 +187,9 @@ def _judge(
         )
     if not baselines:
         return True, f"The model is finite. {scored.users} held-out users are too few to tell more."
-    sentences = [_compare(baseline, against[baseline]) for baseline in baselines]
+    # Beating popularity says little where another baseline is better.
+    told = dict.fromkeys([name for name in baselines if name != POPULAR] + [best or baselines[-1]])
+    sentences = [_compare(name, against[name], name == best) for name in told]
     if INCUMBENT in scored.ranks and INCUMBENT not in against:
         sentences.append(
             "The events that are new to the serving model support no comparison with it."
@@ -171,14 +210,22 @@ def _loses(found: Difference | RewardDifference) -> bool:
     return found.high < 0 and found.mean < -_CLEAR_AUC * is_auc
 
 
-def _compare(baseline: str, found: Difference | RewardDifference) -> str:
+def _name(baseline: str) -> str:
+    return _NAMES.get(baseline, baseline)
+
+
+def _compare(baseline: str, found: Difference | RewardDifference, is_best: bool) -> str:
     verb = "loses to" if _loses(found) else "beats" if found.low > 0 else "ties with"
     if isinstance(found, RewardDifference):
         measure = "a per-user AUC" if found.measure == "auc" else "an estimated return"
         figures = f"{measure} of {found.reward:.4g} against {found.rival_reward:.4g}"
     else:
         figures = f"NDCG@{AT} {found.ndcg:.4f} against {found.rival_ndcg:.4f}"
-    return f"The model {verb} {_NAMES[baseline]}: {figures}, on {found.users:,} held-out users."
+    name = _name(baseline) + ", the best baseline" * (is_best and isinstance(found, Difference))
+    return (
+        f"The model {verb} {name}: {figures}, on {found.users:,} held-out users (95% interval of "
+        f"the lead: {found.low:+.4f} to {found.high:+.4f})."
+    )
 
 
 def _is_far_below(scored: Scored, usual: float) -> bool:
@@ -187,7 +234,7 @@ def _is_far_below(scored: Scored, usual: float) -> bool:
     The standard error is that of a model as good as usual. The measured one would not do, because
     a model whose gains are all 0 shows no spread.
     """
-    error = math.sqrt(usual * (1 - usual) / scored.requests)
+    error = math.sqrt(usual * (1 - usual) / scored.effective_requests)
     return scored.ndcg < min(_COLLAPSE * usual, usual - _ONE_IN_A_HUNDRED * error)
 
 

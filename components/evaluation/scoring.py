@@ -1,5 +1,6 @@
 """Scores an export on held-out cases, beside the incumbent and the baselines."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ from intentrec.components.serving.exported import Export
 from intentrec.models.metrics import ranking
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.comparison import NDCG, RETURN, PerUser
-from intentrec.schemas.metrics import INCUMBENT, MODEL, Evaluation
+from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Evaluation
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def score(export: str, cases: HeldOut, catalog: Catalog, incumbent: str | None) 
         estimated, actions = Estimated.of(cases.logged, rank(cases.logged), exports[MODEL], catalog)
         ordered = _ordered(cases.logged, actions, exports.get(INCUMBENT), catalog)
     rankers = [name for name in rankings if name != INCUMBENT or scored.chosen.is_fair.all()]
-    reward = scored.chosen.reward.to_numpy()
+    reward = scored.weights
+    shown = Counter(item for items in rankings[MODEL] for item in items if item)
     evaluation = Evaluation(
         users=scored.users,
         requests=len(cases.rewarded),
@@ -84,6 +86,7 @@ def score(export: str, cases: HeldOut, catalog: Catalog, incumbent: str | None) 
             if len(reward)
         },
         slices=scored.slices(cases.rewarded, catalog, rankers),
+        most_recommended={item: n / len(cases.rewarded) for item, n in shown.most_common(AT)},
         reward=summarise(estimated, rankers),
     )
     return Findings(evaluation, scored, estimated, ordered)

@@ -48,6 +48,7 @@ def count_shard(
     counted = ("event_type", *map(context_field, summary.context))
     for period, folder in outputs:
         shard = learnable(whole, plan, period)
+        shard = shard if shard.is_counted.all() else shard.where(shard.is_counted)
         tick = np.searchsorted(period.ticks, shard.time).astype(np.int16)
         parts = {
             "items": _items(shard, period.start),

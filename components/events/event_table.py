@@ -146,6 +146,11 @@ class Shard:
         return self.column("is_impression").to_numpy(zero_copy_only=False)
 
     @cached_property
+    def is_counted(self) -> np.ndarray:
+        """False for a user's events past what one user may weigh. Those are only history."""
+        return self.column("is_counted").to_numpy(zero_copy_only=False)
+
+    @cached_property
     def sign(self) -> np.ndarray:
         """1 where the user chose the item, 0 where it was only shown, and -1 for a dislike."""
         return self.by_type(sign_of, np.int8)

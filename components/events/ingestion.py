@@ -3,20 +3,24 @@
 from collections import Counter
 from functools import partial
 
-from intentrec.components.events.shards import ShardCounts, ShardWriter, drop_repeated_ids
+from intentrec.components.events.guards.reward_bounds import find_bounds
+from intentrec.components.events.guards.surges import find_surges
+from intentrec.components.events.overlaps import without_overlaps
+from intentrec.components.events.shards import ShardCounts, ShardWriter
 from intentrec.components.events.shuffle import shuffle
 from intentrec.components.logs.cache import FileCache
 from intentrec.components.logs.find import find_log_files
 from intentrec.components.logs.items import read_items
 from intentrec.components.logs.parse import ParsedFile
 from intentrec.components.logs.rewards import settle_rewards
+from intentrec.components.logs.usable import check_usable, faulty_files
 from intentrec.components.logs.values.cells import check_whole_numbers
 from intentrec.components.output.folder import LEDGER, OutputFolder
 from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import LogSummary
+from intentrec.schemas.events import MAX_NAMED_FILES, LogSummary
 from intentrec.schemas.folder import Start
 
 # A log has a logging policy if more than this share of its events with an item are impressions or
@@ -32,6 +36,7 @@ def ingest(
     workers: Workers,
     folder: str,
     leave_out: tuple[str, ...] = (),
+    as_history: bool = False,
 ) -> LogSummary:
     """Writes the event table and its summary. Only files that are not yet cached are parsed.
 
@@ -42,6 +47,7 @@ def ingest(
       workers: runs the tasks.
       folder: where to write.
       leave_out: paths not to read as part of the log, besides the output folder's own.
+      as_history: whether the events are only to be sent in requests. A surge's ids then stay.
 
     Returns:
       The summary, which accounts for every row.
@@ -49,49 +55,51 @@ def ingest(
     Raises:
       InputError: if the log or the items table cannot be used.
     """
-    paths = find_log_files(config, leave_out + out.own_paths)
+    paths, skipped = find_log_files(config, leave_out + out.own_paths)
     cache = FileCache(out.cache, config, is_trusted=not start.is_forced_cold)
-    parsed, contents, files_parsed = cache.parse(paths, workers.map)
-    rejected = sum((Counter(file["rejected"]) for file in parsed), Counter[str]())
-    good_rows = sum(rows for file in parsed for _, rows in file["parts"])
-    _check_rejected(parsed, rejected, good_rows, config, cache.rejected)
-    check_whole_numbers({k: v for file in parsed for k, v in file["decimals"].items()})
-
-    columns = {name for file in parsed for name in file["columns"]}
+    by_path, contents, files_parsed = cache.parse(paths, workers.map)
+    log = ParsedFile()
+    for file in by_path.values():
+        log.add(file)
+    check_usable(by_path, config, cache.rejected, is_first=start.incumbent is None)
+    check_whole_numbers(log.decimals)
     items = read_items(config)
     items.save(folder)
-    context = _settle_context(config, out, columns | items.columns)
-    distinct = list({file["fingerprint"]: file for file in parsed}.values())
-    rows_with_item = Counter[str]()
-    for file in distinct:
-        rows_with_item.update(file["rows_with_item"])
-    rewards = settle_rewards(config.rewards, rows_with_item, "reward" in columns)
+    context = _settle_context(config, out, log.columns | items.columns)
+    earlier = start.incumbent if not start.is_forced_cold else None
+    implied = earlier.rewards if earlier and earlier.settings.rewards is None else {}
+    rewards = settle_rewards(config.rewards, list(by_path.values()), implied)
 
     scratch = files.join(folder, "scratch")
-    parts = [(files.join(cache.folder, name), n) for file in distinct for name, n in file["parts"]]
-    if "event_id" in columns:
-        groups = list(enumerate(shuffle(workers, parts, "event_id", scratch)))
-        parts = workers.map(partial(drop_repeated_ids, folder=scratch), groups)
-    distinct_rows = sum(rows for _, rows in parts)
+    parts = without_overlaps(list(by_path.values()), cache.folder, workers, scratch)
+    rows = sum(rows for _, rows in parts)
     shards = list(enumerate(shuffle(workers, parts, "user_id", scratch)))
     learned = files.join(start.state, LEDGER) if start.state else None
-    writer = ShardWriter(folder, len(shards), rewards, config.data.exclude, learned)
-    may_leave_out = start.incumbent and not start.is_forced_cold
-    refused = [r for r in out.refused() if may_leave_out and config.has_digest(r.settings)]
+    bounded_rows = rows * ("reward" in log.columns)
+    writer = ShardWriter(
+        folder, len(shards), rewards, config.data.exclude, learned, scratch, bounded_rows
+    )
+    refused = [r for r in out.refused() if earlier and config.has_digest(r.settings)]
     write = partial(writer.write, refused=[out.refused_path(r.id) for r in refused])
     counts: list[ShardCounts] = workers.map(write, shards)
-    files.remove_tree(scratch)
-    kept, excluded = sum(n["kept"] for n in counts), sum(n["excluded"] for n in counts)
-    new = sum(n["new"] for n in counts)
+    kept, excluded, new, repeated = (
+        sum(n[name] for n in counts) for name in ("kept", "excluded", "new", "repeated")
+    )
     # A cold round's settings may read the same rows as different events, which would all look new.
     # So it compares only the number of rows with the incumbent's.
-    _check_loss(start, kept - new if start.warm else distinct_rows)
+    _check_loss(start, kept - new if start.warm else rows)
 
-    # A refused round stays left out only while all its events are still there, unchanged. Otherwise
-    # someone has edited its files, so they get another chance.
-    refused = [r for i, r in enumerate(refused) if sum(n["refused"][i] for n in counts) == r.events]
-    drop = partial(writer.leave_out, refused=[out.refused_path(r.id) for r in refused])
-    left_out = sum(workers.map(drop, range(len(shards) if refused else 0)))
+    # A refused round's events get another chance once most of them have been mended or removed.
+    refused = [
+        r for i, r in enumerate(refused) if sum(n["refused"][i] for n in counts) > r.events / 2
+    ]
+    surges = [] if as_history else find_surges(folder, len(shards), workers, scratch)
+    bounds = find_bounds((n["sizes"] for n in counts), rewards)
+    ledgers, changed = [out.refused_path(r.id) for r in refused], Counter[str]()
+    revise = partial(writer.revise, refused=ledgers, surges=surges, bounds=bounds)
+    for found in workers.map(revise, range(len(shards) if refused or surges or bounds else 0)):
+        changed.update(found)
+    files.remove_tree(scratch)
     summary = LogSummary(
         shards=len(shards),
         context=context,
@@ -101,16 +109,25 @@ def ingest(
         items=items.digest,
         files=len(paths),
         files_parsed=files_parsed,
-        rows_read=good_rows + rejected.total(),
-        rows_kept=kept - left_out,
-        rows_new=new - left_out,
+        files_skipped=skipped[:MAX_NAMED_FILES],
+        files_faulty=faulty_files(by_path, config)[-MAX_NAMED_FILES:],
+        rows_read=log.rows + log.rejected.total() + log.without_id,
+        rows_kept=kept - changed["refused"] - changed["surging"],
+        rows_new=new - changed["new"],
         rows_excluded=excluded,
-        rows_refused=left_out,
+        rows_refused=changed["refused"],
         refused=refused,
-        rows_duplicate=good_rows - distinct_rows,
-        rows_over_user_limit=distinct_rows - excluded - kept,
-        rejected=rejected,
-        rejected_in=cache.rejected if rejected else None,
+        rows_duplicate=log.rows - rows + repeated,
+        rows_over_user_limit=rows - repeated - excluded - kept,
+        rows_without_id=log.without_id,
+        rows_in_surge=changed["surging"],
+        surge_ids=changed["surging_ids"],
+        surge_items=list(dict.fromkeys(s.item for s in sorted(surges, key=lambda s: -s.stop)))[:3],
+        null_ids=log.null_ids,
+        reward_bounds=bounds,
+        rewards_bounded=changed["bounded"],
+        rejected=log.rejected,
+        rejected_in=cache.rejected if log.rejected else None,
     )
     files.write_record(folder, summary)
     return summary
@@ -140,19 +157,3 @@ def _check_loss(start: Start, found: int) -> None:
             f"{start.incumbent.events:,}, and {found:,} are left. The log must be everything that "
             "you retain, not just the newest files. If the loss is intended, run with --cold."
         )
-
-
-def _check_rejected(
-    parsed: list[ParsedFile], rejected: Counter[str], good_rows: int, config: Config, folder: str
-) -> None:
-    rows = good_rows + rejected.total()
-    if not rows:
-        raise InputError("the log has no rows")
-    if good_rows and rejected.total() <= config.data.max_rejected_share * rows:
-        return
-    examples = {reason: row for file in parsed[::-1] for reason, row in file["examples"].items()}
-    reasons = [f"  {count:,} where {why}, as in {examples[why]}" for why, count in rejected.items()]
-    raise InputError(
-        f"{rejected.total():,} of {rows:,} rows cannot be used, which is more than "
-        f"data.max_rejected_share allows:\n" + "\n".join(reasons) + f"\nThey are listed in {folder}"
-    )

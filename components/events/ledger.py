@@ -57,9 +57,9 @@ def read_ledger(folder: str | None, number: int, shards: int) -> pa.Table:
       number: the shard's number.
       shards: how many shards the event table has now. The ledger may have more or fewer.
     """
-    if folder is None:
+    stored = len(files.children(files.join(folder, "buckets"), r"\d+\.arrow")) if folder else 0
+    if not folder or not stored:
         return _SCHEMA.empty_table()
-    stored = len(files.children(files.join(folder, "buckets"), r"\d+\.arrow"))
     overlapping = range(number % stored, stored, shards)
     return pa.concat_tables(files.read_table(shard_path(folder, n)) for n in overlapping)
 

@@ -8,11 +8,22 @@ import numpy as np
 import pyarrow as pa
 
 from intentrec.components.events.event_table import Shard, encode, hash_text, run_starts, shard_path
+from intentrec.components.events.guards.floods import counted_events
+from intentrec.components.events.guards.reward_bounds import Sizes, reward_sizes
+from intentrec.components.events.guards.surges import in_surges, write_visitors
 from intentrec.components.events.ledger import hash_events, is_listed, read_ledger, status_of
-from intentrec.components.events.shuffle import ROWS_PER_SHARD, Part
+from intentrec.components.events.shuffle import ROWS_PER_SHARD
+from intentrec.components.logs.parse import ROW_HASH
 from intentrec.components.runtime import files
 from intentrec.schemas.config import TimeRange
-from intentrec.schemas.events import MAX_EVENTS_PER_USER, EventStatus, is_impression, to_millis
+from intentrec.schemas.events import (
+    DAY_MS,
+    MAX_EVENTS_PER_USER,
+    EventStatus,
+    Surge,
+    is_impression,
+    to_millis,
+)
 from intentrec.schemas.history import RESERVED_TYPES, reserved_type
 
 
@@ -21,29 +32,22 @@ class ShardCounts(TypedDict):
 
     kept: int
     excluded: int
+    repeated: int  # Rows that repeat an event_id.
     new: int
     with_item: int
     shown: int  # Impressions, and other events with a propensity.
     refused: list[int]  # How many events of each refused round were found.
+    sizes: Sizes  # Empty if the shard's rewards are not to be bounded.
 
 
-def drop_repeated_ids(group: tuple[int, list[str]], folder: str) -> Part:
-    """Of the rows that share an event_id, keeps the one that sorts first. Blank ids all stay.
+class Revision(TypedDict):
+    """How many events `ShardWriter.revise` changed in one shard."""
 
-    Args:
-      group: a number, and the files that `shuffle` grouped under it by event_id.
-      folder: where to write the remaining rows.
-    """
-    number, paths = group
-    table = pa.concat_tables(map(files.read_table, paths))
-    ordered = Shard(_sort(table))
-    codes = ordered.codes("event_id")
-    keep = codes == ordered.names("event_id").index("").as_py()
-    keep[np.unique(codes, return_index=True)[1]] = True
-    table = _decode(ordered.where(keep).table, table.schema)
-    path = files.join(folder, f"distinct-{number}.arrow")
-    files.write_table(path, table)
-    return path, len(table)
+    refused: int
+    surging: int
+    surging_ids: int
+    new: int  # Of the refused and the surging ones.
+    bounded: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class ShardWriter:
       rewards: each event type's reward, for rows that have none of their own.
       exclude: the spans of time whose events are dropped.
       learned: the folder of the incumbent's ledger, if there is one.
+      scratch: where to write what the search for surges needs.
+      bounded_rows: the log's number of rows if it has a `reward` column, and otherwise 0.
     """
 
     folder: str
@@ -63,6 +69,8 @@ class ShardWriter:
     rewards: dict[str, float]
     exclude: list[TimeRange]
     learned: str | None
+    scratch: str
+    bounded_rows: int
 
     def write(self, task: tuple[int, list[str]], refused: list[str]) -> ShardCounts:
         """Sorts one shard's rows, adds their hashes, rewards and statuses, and writes them.
@@ -73,7 +81,7 @@ class ShardWriter:
             removed.
         """
         number, paths = task
-        table, excluded = self._gather(paths)
+        table, excluded, repeated = self._gather(paths)
         for name, hashes in hash_events(table).items():
             table = table.append_column(name, [hashes])
         shard, status = Shard(table), status_of(table, self._ledger(self.learned, number))
@@ -83,7 +91,9 @@ class ShardWriter:
         own_reward = np.where(by_type < 0, by_type, shard.reward)
         added = {
             "event_type": _history_types(shard, is_shown, own_reward),
+            "logged_type": shard.column("event_type"),
             "is_impression": is_shown,
+            "is_counted": counted_events(shard),
             "reward": reward,
             "user_hash": hash_text(shard.names("user_id"))[shard.user],
             "status": status,
@@ -92,7 +102,10 @@ class ShardWriter:
         for name, values in added.items():
             table = table.append_column(name, [values])
         files.write_table(shard_path(self.folder, number), table)
+        write_visitors(shard, self.scratch, number)
         return ShardCounts(
+            repeated=repeated,
+            sizes=reward_sizes(Shard(table), self.bounded_rows) if self.bounded_rows else {},
             kept=len(table),
             excluded=excluded,
             new=int((status == EventStatus.NEW).sum()),
@@ -101,18 +114,36 @@ class ShardWriter:
             refused=[int(self._is_in(table, ledger, number).sum()) for ledger in refused],
         )
 
-    def leave_out(self, number: int, refused: list[str]) -> int:
-        """Removes the events of refused rounds from a written shard, and returns how many.
+    def revise(
+        self, number: int, refused: list[str], surges: list[Surge], bounds: dict[str, float]
+    ) -> Revision:
+        """Applies to a written shard what only the whole log could tell.
 
         Args:
           number: the shard's number.
-          refused: the ledger folders of those rounds.
+          refused: the ledger folders of the refused rounds whose events are left out.
+          surges: their ids' events are left out too.
+          bounds: the largest size of a reward, for each event type that has one past it.
         """
         shard = Shard.read(self.folder, number)
-        is_refused = np.any([self._is_in(shard.table, ledger, number) for ledger in refused], 0)
-        is_refused &= shard.status == EventStatus.NEW
-        files.write_table(shard_path(self.folder, number), shard.where(~is_refused).table)
-        return int(is_refused.sum())
+        is_new, is_refused = shard.status == EventStatus.NEW, np.zeros(len(shard), bool)
+        for ledger in refused:
+            is_refused |= is_new & self._is_in(shard.table, ledger, number)
+        is_surging = in_surges(shard, surges) & ~is_refused
+        is_kept = ~is_refused & ~is_surging
+        names = shard.names("logged_type").to_pylist()
+        bound = np.array([bounds.get(name, np.inf) for name in names], np.float32)
+        bound = bound[shard.codes("logged_type")]
+        reward = shard.reward.clip(-bound, bound)
+        table = shard.table.drop_columns("reward").append_column("reward", [reward])
+        files.write_table(shard_path(self.folder, number), table.filter(is_kept))
+        return Revision(
+            refused=int(is_refused.sum()),
+            surging=int(is_surging.sum()),
+            surging_ids=len(np.unique(shard.user[is_surging & is_new])),
+            new=int((is_new & ~is_kept).sum()),
+            bounded=int((is_kept & (reward != shard.reward)).sum()),
+        )
 
     def _ledger(self, folder: str | None, number: int) -> pa.Table:
         return read_ledger(folder, number, self.shards)
@@ -120,20 +151,39 @@ class ShardWriter:
     def _is_in(self, table: pa.Table, ledger: str, number: int) -> np.ndarray:
         return is_listed(table, self._ledger(ledger, number), "content")
 
-    def _gather(self, paths: list[str]) -> tuple[pa.Table, int]:
-        """The rows in order, and how many `data.exclude` took out."""
+    def _gather(self, paths: list[str]) -> tuple[pa.Table, int, int]:
+        """The rows in order, how many `data.exclude` took out, and how many repeated an id."""
         pieces: list[pa.Table] = []
-        excluded = 0
+        excluded = repeated = 0
+
+        def joined() -> pa.Table:
+            nonlocal repeated
+            table = _sort(pa.concat_tables(pieces))
+            is_repeat = _repeats_an_id(Shard(table))
+            repeated += int(is_repeat.sum())
+            return _newest_per_user(table.filter(~is_repeat) if is_repeat.any() else table)
+
         for path in paths:
             if sum(map(len, pieces)) > 3 * ROWS_PER_SHARD:
-                pieces = [_decode(_newest_per_user(pa.concat_tables(pieces)), pieces[0].schema)]
-            piece = files.read_table(path).drop_columns("event_id")
+                pieces = [_decode(joined(), pieces[0].schema)]
+            piece = files.read_table(path).drop_columns(ROW_HASH)
             for start, end in self.exclude:
                 time = piece["timestamp"].to_numpy()
                 is_inside = (time >= to_millis(start)) & (time < to_millis(end))
                 piece, excluded = piece.filter(~is_inside), excluded + int(is_inside.sum())
             pieces.append(piece)
-        return _newest_per_user(pa.concat_tables(pieces)), excluded
+        return joined().drop_columns("event_id"), excluded, repeated
+
+
+def _repeats_an_id(shard: Shard) -> np.ndarray:
+    """Which rows have the event_id, user, item and type of a row less than a day before."""
+    is_repeat, ids = np.zeros(len(shard), bool), shard.codes("event_id")
+    rows = np.flatnonzero(ids != shard.names("event_id").index("").as_py())
+    keys = [shard.codes(name)[rows] for name in ("event_id", "user_id", "item_id", "event_type")]
+    order = np.lexsort(keys)  # It is stable, so equal keys stay in order of time.
+    is_again = ~run_starts(*(key[order] for key in keys))
+    is_repeat[rows[order]] = is_again & (np.diff(shard.time[rows[order]], prepend=0) <= DAY_MS)
+    return is_repeat
 
 
 def _history_types(shard: Shard, is_shown: np.ndarray, reward: np.ndarray) -> pa.DictionaryArray:
@@ -165,8 +215,7 @@ def _decode(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _newest_per_user(table: pa.Table) -> pa.Table:
-    """Sorts, and keeps only each user's newest events, so that a bot cannot exhaust memory."""
-    table = _sort(table)
+    """Keeps only each user's newest events in sorted `table`, so that no bot exhausts memory."""
     user = Shard(table).user
     last_of_user = np.flatnonzero(run_starts(user[::-1])[::-1])
     return table.filter(last_of_user[user] - np.arange(len(user)) < MAX_EVENTS_PER_USER)

@@ -26,7 +26,7 @@ def shuffle(workers: Workers, parts: Sequence[Part], key: str, folder: str) -> l
     Args:
       workers: runs the tasks.
       parts: the tables to regroup.
-      key: the name of a text column. Rows in which it is blank are spread evenly.
+      key: the name of a text column.
       folder: where to write the pieces.
 
     Returns:
@@ -69,9 +69,6 @@ def _scatter(
     table = pa.concat_tables(map(files.read_table, paths)).combine_chunks()
     keys = table[key].combine_chunks().dictionary_encode()
     shard = (hash_text(keys.dictionary) // step % ways).astype(np.uint16)[keys.indices.to_numpy()]
-    # Rows with no key belong anywhere, and must not all pile up in one place.
-    is_blank = keys.indices.to_numpy() == keys.dictionary.index("").as_py()
-    shard[is_blank] = np.arange(is_blank.sum()) % ways
     order = np.argsort(shard, kind="stable")
     bounds = np.searchsorted(shard[order], np.arange(ways + 1))
     pieces = [files.join(folder, key, f"{step}-{number}-{way}.arrow") for way in range(ways)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from intentrec.components.events.event_table import Shard, run_starts
-from intentrec.components.events.log_end import find_end, find_start
+from intentrec.components.events.log_end import find_start, log_end
 from intentrec.components.runtime import files
 from intentrec.models.losses.objectives import objective_of
 from intentrec.schemas.config import Config
@@ -40,8 +40,8 @@ class _Table:
         return (Shard.read(self.folder, shard) for shard in range(self.summary.shards))
 
     def times(self, stride: int, keep: Callable[[Shard], np.ndarray]) -> np.ndarray:
-        """The sorted times of every `stride`-th event that `keep` selects, including the last."""
-        kept = (np.sort(shard.time[keep(shard)])[::-stride] for shard in self.shards())
+        """The sorted times of every `stride`-th counted event that `keep` selects, and the last."""
+        kept = (np.sort(s.time[keep(s) & s.is_counted])[::-stride] for s in self.shards())
         return np.sort(np.concatenate(list(kept)))
 
 
@@ -65,7 +65,7 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
             f"the log is too small to split in time: it has {table.summary.rows_kept:,} events at "
             f"{len(np.unique(times)):,} times. It needs {MIN_EVENTS} events and 2 times at least."
         )
-    times = times[times <= find_end(times)]
+    times = times[times <= log_end(times, table.shards)]
     learned, end = math.ceil(settings.newest_events / stride), int(times[-1])
     tested = EventStatus.NEW if warm else None
     if settings.cutoff is not None:

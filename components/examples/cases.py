@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from intentrec.components.events.event_table import Shard, lists, run_firsts, run_starts
 from intentrec.components.examples.actions import Actions
-from intentrec.components.examples.sequences import Layout
 from intentrec.components.examples.targets import TrainingTargets
 from intentrec.components.runtime import files
 from intentrec.schemas.events import EventStatus, context_field
@@ -63,13 +62,8 @@ def write_cases(
     # Withheld events can be old, which would count against a model that has learned newer ones. So
     # they are a fair test only when nothing is new.
     fair = EventStatus.NEW if plan.new_events else EventStatus.WITHHELD
-    values = {
-        "rewards": actions.reward,
-        "returns": actions.returns,
-        "propensities": actions.propensity,
-        "is_fair": (shard.status == fair) | plan.warm,
-    }
-    is_held_out = actions.is_action & plan.is_tail(shard.time, shard.status)
+    is_fair = (shard.status == fair) | plan.warm
+    is_held_out = actions.is_action & shard.is_counted & plan.is_tail(shard.time, shard.status)
     # No ranker may return an unavailable item, so actions on those items are not tested.
     is_held_out &= shard.indices_in("item_id", pa.array(late.unavailable, pa.string())) == 0
     kinds = {
@@ -78,21 +72,45 @@ def write_cases(
     }
     for kind, (is_wanted, requests) in kinds.items():
         per_user = max(requests // max(sample.users, 1), _LEAST_PER_USER)
-        cases = _cases(
-            shard, np.flatnonzero(is_held_out & is_wanted), values, per_user, late.layout
+        rows, layout = np.flatnonzero(is_held_out & is_wanted), late.layout
+        cases = requests_for(
+            shard, rows, actions, is_fair, layout.context, layout.settings.history, per_user
         )
         files.write_table(files.join(folder, kind, f"{number:05d}.arrow"), cases)
 
 
-def _cases(
-    shard: Shard, chosen: np.ndarray, values: dict[str, np.ndarray], per_user: int, layout: Layout
+def requests_for(
+    shard: Shard,
+    chosen: np.ndarray,
+    actions: Actions,
+    is_fair: np.ndarray,
+    context: list[str],
+    history: int,
+    per_user: int = _REWARDED_REQUESTS,
 ) -> pa.Table:
+    """Returns a table of requests, as in `HeldOut`.
+
+    Args:
+      shard: the events.
+      chosen: the indices of the actions to ask about.
+      actions: every event's reward, return and propensity.
+      is_fair: [events], as in `HeldOut`.
+      context: the names of the context columns.
+      history: the most events in a request.
+      per_user: the most requests for one user.
+    """
+    values = {
+        "rewards": actions.reward,
+        "returns": actions.returns,
+        "propensities": actions.propensity,
+        "is_fair": is_fair,
+    }
     user, time = shard.user, shard.time
     bounds = np.append(np.flatnonzero(run_starts(user[chosen], time[chosen])), len(chosen))
     kept = np.flatnonzero(_evenly_spaced(user[chosen[bounds[:-1]]], per_user))
 
     first = run_firsts(run_starts(user, time))[chosen[bounds[kept]]]
-    window = Window(shard.sign != 0, layout.settings.history)
+    window = Window(shard.sign != 0, history)
     past, by_request = window.rows(run_firsts(run_starts(user))[first], first)
     picks, by_pick = ranges(bounds[kept], bounds[kept + 1])
     return pa.table(
@@ -102,7 +120,7 @@ def _cases(
             "item_ids": lists(by_request, shard.text("item_id", past)),
             "event_types": lists(by_request, shard.text("event_type", past)),
             "timestamps": lists(by_request, time[past]),
-            **{field: shard.text(field, first) for field in map(context_field, layout.context)},
+            **{field: shard.text(field, first) for field in map(context_field, context)},
             "chosen": lists(by_pick, shard.text("item_id", chosen[picks])),
             **{name: lists(by_pick, column[chosen[picks]]) for name, column in values.items()},
         }

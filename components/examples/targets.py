@@ -69,7 +69,7 @@ class TrainingTargets:
         settings = self.layout.settings
         actions = Actions.of(shard, self.period.stop, settings)
         is_target = actions.is_action if self.learns_unrewarded else actions.returns != 0
-        is_target = is_target & (shard.time >= self.period.start)
+        is_target = is_target & shard.is_counted & (shard.time >= self.period.start)
         if self.replay:
             # A click can arrive a round later than its impression, which must then be learned
             # again.

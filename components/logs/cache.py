@@ -3,17 +3,18 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
-from intentrec.components.logs.columns import Wanted
-from intentrec.components.logs.formats.read import format_of, named_faults, partition_columns
+from intentrec.components.logs.columns import Wanted, partitions
+from intentrec.components.logs.formats.read import named_faults
 from intentrec.components.logs.parse import REJECTED, ParsedFile, parse_file
+from intentrec.components.logs.values.times import settle_order
 from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config, digest_of
 from intentrec.schemas.records import Record
 
-_PARSER = 3  # Increase this whenever a change makes the same file parse differently.
+_PARSER = 4  # Increase this whenever a change makes the same file parse differently.
 _OWN_FILE = rf"(?:parts|{REJECTED})/([0-9a-f]{{32}})-\d+\.(?:arrow|jsonl)"
 
 type Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -53,7 +54,7 @@ class FileCache:
                 return None
         return digest_of(sorted(keys))
 
-    def parse(self, paths: list[str], map_tasks: Map) -> tuple[list[ParsedFile], str, int]:
+    def parse(self, paths: list[str], map_tasks: Map) -> tuple[dict[str, ParsedFile], str, int]:
         """Parses the files that are not cached yet, and drops all other files from the cache.
 
         Args:
@@ -61,7 +62,7 @@ class FileCache:
           map_tasks: applies a function to each of a list of tasks, as `Workers.map` does.
 
         Returns:
-          Each file as parsed, a digest of them all, and how many had to be parsed.
+          Each file as parsed, by its path, a digest of them all, and how many had to be parsed.
         """
         stamped = {_stamped(path): path for path in paths}
         touched = [stamp for stamp in stamped if stamp not in self._index.digests]
@@ -78,8 +79,16 @@ class FileCache:
         stale = [name for name in sizes if _key_of(name) and _key_of(name) not in parsed]
         files.remove_files(self.folder, stale)
         missing = {key: path for path, key in keys.items() if key not in parsed}
-        parse = partial(parse_file, config=self._config, cache=self.folder, others=len(missing) - 1)
-        parsed.update(zip(missing, map_tasks(parse, list(missing.items())), strict=True))
+        self._parse_into(parsed, [(key, path, False) for key, path in missing.items()], map_tasks)
+        # A file that leaves open whether its days come first follows the files that do not.
+        shown, again = {order for file in parsed.values() for order in file.orders}, {}
+        for path, key in keys.items():
+            if (file := parsed[key]).unsettled:
+                with named_faults(path):
+                    is_day_first = settle_order(file.orders or shown, file.unsettled)
+                if is_day_first != file.is_day_first:
+                    again[key] = key, path, is_day_first
+        self._parse_into(parsed, list(again.values()), map_tasks)
         self._index = ParsedFiles(
             digests={stamp: known[stamp] for stamp in stamped},
             parsed=parsed,
@@ -88,21 +97,26 @@ class FileCache:
             },
         )
         files.write_record(self.folder, self._index)
-        return (
-            [parsed[key] for key in keys.values()],
-            digest_of(sorted(keys.values())),
-            len(missing),
-        )
+        by_path = {path: parsed[key] for path, key in keys.items()}
+        return by_path, digest_of(sorted(keys.values())), len(missing | again)
+
+    def _parse_into(
+        self, parsed: dict[str, ParsedFile], tasks: list[tuple[str, str, bool]], map_tasks: Map
+    ) -> None:
+        parse = partial(parse_file, config=self._config, cache=self.folder, others=len(tasks) - 1)
+        for (key, *_), found in zip(tasks, map_tasks(parse, tasks), strict=True):
+            parsed[key] = ParsedFile.model_validate(found)
+
+    @cached_property
+    def _reading(self) -> str:
+        config = self._config
+        settings = config.data.model_dump(include=set(READING))
+        return digest_of((_PARSER, config.log_columns, config.context, settings))
 
     def _key(self, path: str, digest: str) -> str:
-        config = self._config
-        reading = (
-            config.log_columns,
-            config.context,
-            config.data.model_dump(include=set(READING)),
-            partition_columns(path, Wanted.of_log(config)),
-        )
-        return digest_of((_PARSER, format_of(path), digest, reading))
+        needs = Wanted.of_log(self._config).needs
+        columns = {name: value for name, value in partitions(path).items() if needs(name)}
+        return digest_of((self._reading, digest, columns))
 
 
 def _key_of(name: str) -> str | None:

@@ -1,8 +1,9 @@
 """Matches a file's column names to ours."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Self
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ from intentrec.schemas.events import ITEM_COLUMNS, REQUIRED_COLUMNS
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """Drops the case and separators of `name`, so that `User ID` and `user_id` match."""
     return re.sub(r"[\s_-]+", "", name).casefold()
@@ -26,28 +28,42 @@ def partitions(path: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read from a file.
+    """What to read from a file.
 
     Args:
       names: for each of our columns, the names that it may have in the file, likeliest first. If
         this is empty, every column is read under its own name.
       required: the columns whose absence is an error.
+      header: the column names, for delimited files with no header.
+      query: the SQL to apply before the columns are matched.
+      null_ids: the spellings of an empty id, in delimited files.
+      rows: about how many rows to read at a time.
     """
 
     names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     required: tuple[str, ...] = ()
-    header: list[str] | None = None  # The column names, for delimited files with no header.
-    elsewhere: tuple[str, ...] = ()  # Columns that the file's path gives.
+    header: list[str] | None = None
+    query: str | None = None
+    null_ids: Sequence[str] = ()
+    rows: int = 200_000
 
     @classmethod
     def of_log(cls, config: Config) -> Self:
-        names = {name: (column,) for name, column in config.log_columns.items()}
-        return cls(dict(names), REQUIRED_COLUMNS, config.data.header)
+        names, data = {name: (column,) for name, column in config.log_columns.items()}, config.data
+        return cls(dict(names), REQUIRED_COLUMNS, data.header, data.query, data.null_ids)
 
     @classmethod
     def of_items(cls, config: Config) -> Self:
         names = {name: (config.columns.get(name, name), name) for name in ITEM_COLUMNS}
-        return cls(dict(names), ("item_id",))
+        return cls(dict(names), ("item_id",), null_ids=config.data.null_ids)
+
+    def needs(self, path: str) -> bool:
+        """Whether to read the column at the dotted `path`, or anything that is nested in it."""
+        if not self.names or plain(path.partition(".")[0]) in plain(self.query or "") != "":
+            return True
+        own = plain(path) + "."
+        asked = (plain(name) + "." for names in self.names.values() for name in names)
+        return any(name.startswith(own) or own.startswith(name) for name in asked)
 
     def count_in(self, cells: Iterable[str]) -> int:
         """Counts the wanted columns that `cells`, a possible header row, names."""
@@ -72,7 +88,8 @@ class Wanted:
         """Does what `find` does, but raises InputError if `header` lacks a required column."""
         header = list(header)
         matched = self.find(header)
-        missing = [name for name in self.required if name not in (*matched, *self.elsewhere)]
+        found = {*matched, *["user_id"] * ("anonymous_id" in matched)}
+        missing = [name for name in self.required if name not in found]
         if missing:
             wanted = " or ".join(repr(self.names[name][0]) for name in missing)
             settings = " ".join(f"--set columns.{name}=NAME" for name in missing)

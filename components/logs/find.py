@@ -3,64 +3,97 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from apache_beam.io.filesystem import FileSystem
 from apache_beam.io.filesystems import FileSystems
 
-from intentrec.components.logs.formats.read import FORMATS, format_of
+from intentrec.components.logs.lakehouse import live_files
 from intentrec.components.runtime import files
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 
+# A table's ending may be followed by a rotation's number or date, and by a compression's ending.
+# Hive's, Hadoop's and ExampleGen's parts have none.
+_TABLE = re.compile(
+    r"(\.(csv|tsv|jsonl?|ndjson|parquet|parq|pq|tfrecord)|_tfrecord-\d+-of-\d+"
+    r"|/part-[\w-]+(\.c\d+)?|/\d{6,}(_\w+)?)([.-]\d[\d-]*)?(\.(gz|bz2|xz|zst|lz4|zip))?$",
+    re.IGNORECASE,
+)
+_UNREADABLE = re.compile(r"\.(snappy|xlsx?|orc|avro|deflate|7z|rar|tar(\.\w+)?|tgz)$", re.I)
+_NO_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$|\.(md|ya?ml|crc|py|html?|pdf|log)$", re.I)
 
-def find_log_files(config: Config, leave_out: tuple[str, ...] = ()) -> list[str]:
+
+class Found(NamedTuple):
+    """The sorted `paths` of the tables at a source, and the files there that are `skipped`."""
+
+    paths: list[str]
+    skipped: list[str]
+
+
+def find_log_files(config: Config, leave_out: tuple[str, ...] = ()) -> Found:
     """Lists the files of `config.logs`, except for paths that start with one of `leave_out`.
 
     The items table is left out too, since it may lie in the log's folder.
     """
-    items = find_files(config.items, what="items table") if config.items else []
+    items = find_files(config.items, what="items table").paths if config.items else []
     return find_files(config.logs, (*leave_out, *items))
 
 
-def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") -> list[str]:
-    """Returns the sorted paths of the tables that `source` names.
+def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") -> Found:
+    """Lists the tables that `source` names.
 
     Args:
       source: a file, a folder or a glob.
       leave_out: prefixes of the paths to skip in a folder or a glob.
       what: what to call the source in an error message.
     """
-    is_local = files.is_local(source)
-    if is_local:
-        source = os.path.abspath(source)
-    if is_local and os.path.isfile(source):
+    source = files.absolute(source)
+    if files.is_local(source) and os.path.isfile(source):
         found = [source]
     else:
-        is_glob = glob.has_magic(source) and not files.exists(source)
-        # Names that start with _ or . are markers or unfinished output, so they are skipped, but
-        # only below the folder that the user named.
-        named = len(os.path.dirname(re.split(r"[*?[]", source)[0])) if is_glob else len(source)
-        pattern = source if is_glob else glob.escape(source)
-        itself, inside = FileSystems.match([pattern, files.join(pattern, "**")])
-        # Spark names a folder like a file, as in events.parquet.
-        matches = [inside] if inside.metadata_list and not is_glob else [itself, inside]
-        found = [
-            entry.path
-            for match in matches
-            for entry in match.metadata_list
-            if not re.search(r"/[._]", entry.path[max(named - 1, 0) :])
-            and not entry.path.startswith(leave_out)
-        ]
+        found = live_files([path for path in _listed(source) if not path.startswith(leave_out)])
     if not found:
         raise InputError(f"there is no {what} at {source}")
-    logs = sorted({path for path in found if format_of(path)})
-    packed = [
-        path
-        for path in found
-        if re.search(r"(?i)\.(zip|zst|bz2|xz|lz4|snappy|xlsx?|orc|avro|deflate)$", path)
-    ]
-    if packed or not logs:
-        endings = ", ".join(FORMATS)
-        raise InputError(
-            f"{(packed or found)[0]}: its name must end in one of {endings}, gzipped or not"
+    for path in filter(_UNREADABLE.search, found):
+        raise InputError(f"{path} is in a format that is not read. Save it as CSV or Parquet.")
+    # Files with other endings are tables only where nothing else could be.
+    others = [path for path in found if not _TABLE.search(path) and not _NO_DATA.search(path)]
+    if tables := list(filter(_TABLE.search, found)):
+        return Found(tables, others)
+    return Found(others or found, [])
+
+
+def _listed(source: str) -> list[str]:
+    is_glob = glob.has_magic(source) and not files.exists(source)
+    root = os.path.dirname(re.split(r"[*?[]", source)[0]) if is_glob else source
+    pattern = source if is_glob else glob.escape(source)
+    patterns = [pattern, files.join(pattern, "**")]
+    if files.is_local(source):  # Beam's listing does not follow links.
+        one, other = (re.compile(FileSystem.translate_pattern(own)) for own in patterns)
+        paths = [path for path in _walk(root, set()) if one.match(path) or other.match(path)]
+    else:
+        itself, inside = (
+            [entry.path for entry in m.metadata_list] for m in FileSystems.match(patterns)
         )
-    return logs
+        # Spark names a folder like a file, as in events.parquet.
+        paths = inside if inside and not is_glob else itself + inside
+    # Names that start with _ or . are markers or unfinished output, so they are skipped, but only
+    # below the folder that the user named.
+    return sorted({path for path in paths if not re.search(r"/[._]|/$", path[len(root) - 1 :])})
+
+
+def _walk(folder: str, visited: set[str]) -> Iterator[str]:
+    """Follows links to folders, but enters each folder once."""
+    if not os.path.isdir(folder) or (real := os.path.realpath(folder)) in visited:
+        return
+    visited.add(real)
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name))
+    except PermissionError:
+        raise InputError(f"the folder {folder} cannot be read") from None
+    for entry in (
+        entry for entry in entries if entry.name[0] not in "._" and entry.name != "lost+found"
+    ):
+        yield from _walk(entry.path, visited) if entry.is_dir() else [entry.path]

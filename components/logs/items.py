@@ -27,15 +27,17 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, MAX_VECTOR_WIDTH
 
-_FILE = "items.arrow"
+_FILE, _TITLES = "items.arrow", "titles.arrow"
 _SCHEMA = pa.schema(
     {
         "item_id": pa.string(),
         "category": pa.string(),
         "available": pa.bool_(),
+        "title": pa.string(),
         "vector": pa.list_(pa.float32()),
     }
 )
+_TITLE_LENGTH = 500
 _WORDS = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
 
 
@@ -61,19 +63,33 @@ class Items:
 
     @property
     def digest(self) -> str:
-        """A digest of the ids, categories and vectors. Availability needs no training."""
+        """A digest of all but availability, which needs no training."""
         if not len(self.table):
             return ""
-        text = self.table.select(["item_id", "category"]).to_pandas()
+        text = self.table.select(["item_id", "category", "title"]).to_pandas()
+        text = text if text.title.any() else text.drop(columns="title")
         rows = pd.util.hash_pandas_object(text, index=False).to_numpy()
         return hashlib.sha256(rows.tobytes() + self.vectors.tobytes()).hexdigest()[:32]
 
     def save(self, folder: str) -> None:
         files.write_table(files.join(folder, _FILE), self.table)
 
+    def save_titles(self, folder: str) -> None:
+        """Writes what `read_titles` reads, if any item has a title."""
+        titled = self.table.select(["item_id", "title"]).filter(pc.field("title") != "")
+        if len(titled):
+            files.write_table(files.join(folder, _TITLES), titled)
+            files.sync(files.join(folder, _TITLES))
+
     @classmethod
     def load(cls, folder: str) -> Self:
         return cls(files.read_table(files.join(folder, _FILE)))
+
+
+def read_titles(folder: str) -> pa.Table | None:
+    """The `item_id` and `title` of the items that have one, from a model's training state."""
+    path = files.join(folder, _TITLES)
+    return files.read_table(path) if files.exists(path) else None
 
 
 def read_items(config: Config) -> Items:
@@ -84,7 +100,7 @@ def read_items(config: Config) -> Items:
     if config.items is None:
         return Items()
     tables, columns, whole = [_SCHEMA.empty_table()], set[str](), WholeNumbers()
-    for path in find_files(config.items, what="items table"):
+    for path in find_files(config.items, what="items table").paths:
         with read_chunks(path, Wanted.of_items(config)) as chunks:
             for chunk in chunks:
                 for reason, line in chunk.broken:
@@ -120,7 +136,8 @@ def _type_rows(chunk: Chunk, config: Config, whole: WholeNumbers) -> pa.Table:
     for reason, is_bad in (*faults, *item_faults(item, category)):
         for row in np.flatnonzero(is_bad)[:1]:
             raise InputError(f"{reason}, for {item[row].as_py()[:80]!r}: {words[row][:40]!r}")
-    columns = [item, category, flag != 0, _vectors(given["vector"])]
+    title = pc.utf8_slice_codeunits(as_text("title", given["title"]), 0, _TITLE_LENGTH)
+    columns = [item, category, flag != 0, pc.utf8_trim_whitespace(title), _vectors(given["vector"])]
     return pa.table(columns, schema=_SCHEMA).filter(has_id)
 
 
@@ -144,7 +161,7 @@ def _one_row_each(table: pa.Table) -> pa.Table:
     rows = table.drop_columns("vector").to_pandas()
     # Keep an item's vector of greatest norm, so that the order of the rows does not decide.
     rows = rows.assign(length=np.square(Items(table).vectors).sum(1))
-    kept = rows.sort_values(["item_id", "length"]).drop_duplicates("item_id", keep="last")
+    kept = rows.sort_values(["item_id", "length", "title"]).drop_duplicates("item_id", keep="last")
     repeated = rows[rows.duplicated("item_id", keep=False) & (rows.category != "")]
     joined = repeated.groupby("item_id").category.agg(
         lambda names: CATEGORY_SEPARATOR.join(sorted(set(names)))
@@ -153,6 +170,7 @@ def _one_row_each(table: pa.Table) -> pa.Table:
         kept.item_id,
         kept.item_id.map(joined).fillna(kept.category),
         ~kept.item_id.isin(rows.item_id[~rows.available]),
+        kept.title,
         table["vector"].take(kept.index.to_numpy()),
     ]
     return pa.table(columns, schema=_SCHEMA)

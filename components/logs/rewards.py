@@ -1,9 +1,11 @@
 """Settles what each type of event earns."""
 
 import json
+from collections import Counter
 from collections.abc import Collection
 
 from intentrec.components.logs.limits import check_type_count
+from intentrec.components.logs.parse import ParsedFile
 from intentrec.schemas.config import DataConfig
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import is_impression
@@ -31,33 +33,38 @@ def reward_of(event_type: str, rewards: dict[str, float]) -> float:
 
 
 def settle_rewards(
-    rewards: dict[str, float] | None, rows_with_item: dict[str, int], has_column: bool
+    rewards: dict[str, float] | None, parsed: list[ParsedFile], implied: dict[str, float]
 ) -> dict[str, float]:
     """Returns each event type's reward, which applies to rows with no reward of their own.
 
     Args:
       rewards: the `rewards` setting, or None if it was not given.
-      rows_with_item: how many rows have an item, for every event type in the log.
-      has_column: whether the log has a reward column.
+      parsed: the log's files.
+      implied: what this function gave the serving model, if that had no `rewards` either. A
+        `reward` column that appears later takes nothing from the rows before it.
     """
-    check_type_count(len(rows_with_item))
-    if not any(rows_with_item.values()):
+    everything, rows_with_item = Counter[str](), Counter[str]()
+    for file in parsed:
+        everything.update(file.rows_with_item)
+        rows_with_item.update({} if "reward" in file.columns else file.rows_with_item)
+    check_type_count(len(everything))
+    if not any(everything.values()):
         raise InputError("no row of the log has an item_id")
     if rewards is not None:
-        check_types_exist("rewards", rewards, rows_with_item)
-        return {name: reward_of(name, rewards) for name in rows_with_item}
-    if has_column:
-        return dict.fromkeys(rows_with_item, 0.0)
+        check_types_exist("rewards", rewards, everything)
+        return {name: reward_of(name, rewards) for name in everything}
     choices = sorted(
         name for name, rows in rows_with_item.items() if rows and not is_impression(name)
     )
+    if not choices and any("reward" in file.columns for file in parsed):
+        return {name: implied.get(name, 0.0) for name in everything}
     if not choices:
         raise InputError("every row with an item is an impression, so nothing earns a reward")
-    if len(choices) > 1:
+    if len({name.casefold() for name in choices}) > 1:
         lines = [f"  {json.dumps(name)}: 1  # {rows_with_item[name]:,} rows" for name in choices]
         raise InputError(
             "the log has several event types, and one may be a refund or a dislike. "
             "Edit this map, then put it in your config or give it as --set rewards.TYPE=N:\n\n"
             + "\n".join(["rewards:", *lines])
         )
-    return {name: float(name == choices[0]) for name in rows_with_item}
+    return {name: reward_of(name, {choices[0]: 1.0}) for name in everything}

@@ -26,16 +26,24 @@ def latest_round(folder: OutputFolder) -> Metrics | None:
     return read_round(folder, numbers[-1]) if numbers else None
 
 
+def recent_rounds(folder: OutputFolder, count: int) -> list[Metrics]:
+    return [read_round(folder, number) for number in round_numbers(folder)[-count:]]
+
+
+def stamped(folder: OutputFolder, metrics: Metrics) -> Metrics:
+    """Gives `metrics` the next round's number, the time, and the version that serves."""
+    added = {
+        "round": next_round(folder),
+        "finished_at": datetime.now(UTC),
+        "serving": folder.now_serving(),
+    }
+    return metrics.model_copy(update=added)
+
+
 def record_round(folder: OutputFolder, metrics: Metrics) -> Metrics:
     """Adds `metrics` to the history of `folder`, or replaces their round if they have a number."""
     with serving_lock(folder.path):
-        if not metrics.round:
-            added = {
-                "round": next_round(folder),
-                "finished_at": datetime.now(UTC),
-                "serving": folder.now_serving(),
-            }
-            metrics = metrics.model_copy(update=added)
+        metrics = metrics if metrics.round else stamped(folder, metrics)
         files.replace_text(round_path(folder, metrics.round), metrics.model_dump_json())
         refresh_metrics(folder)
     return metrics

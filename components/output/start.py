@@ -66,6 +66,7 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
         state=state,
         incumbent=model,
         recent_ndcg=model.recent_ndcg if is_comparable else [],
+        recent_leads=model.recent_leads if is_comparable else [],
     )
 
 

@@ -2,6 +2,7 @@
 
 from tfx.utils.path_utils import serving_model_dir
 
+from intentrec.components.output.history import stamped
 from intentrec.components.output.locks import serving_lock
 from intentrec.components.output.pruning import forget_refused
 from intentrec.components.output.verdicts import conclude
@@ -39,10 +40,11 @@ def push(state: RoundState, metrics: Metrics, page: str) -> Metrics:
             folder.write_record(FolderRecord.of(state.config, state.summary))
             publish(folder, serving_model_dir(candidate.model), metrics.model_id)
         else:
-            metrics.data.refused += state.set_aside(metrics.model_id)
+            metrics.data.refused += state.set_aside(metrics.model_id, gate.blamed)
         # --cold brings refused events back for good only if its model ships.
         if not held and (gate.passed or not candidate.start.is_forced_cold):
             forget_refused(folder, metrics.data.refused)
-        metrics = conclude(folder, state.config, metrics)
+        # The page comes first, so that no verdict is ever beside an earlier round's page.
+        metrics = stamped(folder, metrics)
         files.replace_text(folder.report, with_verdict(page, metrics))
-    return metrics
+        return conclude(folder, state.config, metrics)

@@ -6,17 +6,20 @@ from functools import cached_property, partial
 import numpy as np
 
 from intentrec.components.events.event_table import Shard
-from intentrec.components.events.ledger import write_ledger
+from intentrec.components.events.ledger import is_listed, read_ledger, write_ledger
 from intentrec.components.events.splitting import is_withheld
+from intentrec.components.logs.items import Items
 from intentrec.components.output.folder import CHECKPOINT, LEDGER, STATISTICS, OutputFolder
 from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
 from intentrec.schemas.config import Config
-from intentrec.schemas.events import EventStatus, LogSummary, RefusedEvents, to_datetime, to_millis
+from intentrec.schemas.events import EventStatus, LogSummary, RefusedEvents, to_datetime
 from intentrec.schemas.folder import FORMAT, Candidate, ModelRecord
 from intentrec.schemas.metrics import GateResult, TrainingSummary
 from intentrec.schemas.numeric import NUMERIC_FEATURES
 from intentrec.schemas.split import SplitPlan
+
+_WAITING = "waiting"  # A ledger of the events that were dated after the log's end.
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class RoundState:
         state, incumbent = self.folder.state_path(model_id), start.incumbent
         files.copy_file(files.join(candidate.model, CHECKPOINT), files.join(state, CHECKPOINT))
         files.copy_file(candidate.statistics, files.join(state, STATISTICS))
-        ledger = files.join(state, LEDGER)
-        write = partial(_write_learned, events=self.candidate.events, plan=plan, ledger=ledger)
+        Items.load(candidate.events).save_titles(state)
+        write = partial(_write_learned, events=candidate.events, plan=plan, state=state)
         passes = training["Trainer"].passes
         record = ModelRecord(
             format=FORMAT,
@@ -66,21 +69,18 @@ class RoundState:
             passes=incumbent.passes if incumbent and start.warm else passes,
             batch_size=training["CatchUp"].batch_size,
             recent_ndcg=gate.recent_ndcg,
+            recent_leads=gate.recent_leads,
             features=list(NUMERIC_FEATURES),
         )
         files.write_record(state, record)
 
-    def set_aside(self, model_id: str) -> list[RefusedEvents]:
-        """Records a refused round's new events, so that they cannot block later rounds."""
-        start, plan = self.candidate.start, self.candidate.plan
-        incumbent, path = start.incumbent, self.folder.refused_path(model_id)
-        if incumbent is None:
+    def set_aside(self, model_id: str, span: tuple[int, int] | None) -> list[RefusedEvents]:
+        """Records a refused round's new events in `span`, so that they block no later round."""
+        incumbent, path = self.candidate.start.incumbent, self.folder.refused_path(model_id)
+        if incumbent is None or span is None:
             return []
-        # Changed settings can make the whole log look new, so a cold round sets aside only the
-        # events after the incumbent's newest.
-        since = 0 if start.warm else to_millis(incumbent.newest_event) + 1
-        span = (since, plan.before_end.stop)
-        write = partial(_write_new, events=self.candidate.events, span=span, ledger=path)
+        waiting = files.join(self.folder.state_path(incumbent.model_id), _WAITING)
+        write = partial(self._write_new, span=span, ledger=path, waiting=waiting)
         found = list(filter(None, self.workers.map(write, range(self.summary.shards))))
         if not found:
             return []
@@ -96,18 +96,26 @@ class RoundState:
         files.write_record(path, record)
         return [record]
 
+    def _write_new(
+        self, number: int, span: tuple[int, int], ledger: str, waiting: str
+    ) -> list[int] | None:
+        """Writes a ledger of a shard's new events in `span`. Returns [count, first ms, last ms]."""
+        shard = Shard.read(self.candidate.events, number)
+        is_inside = (shard.time >= span[0]) & (shard.time < span[1])
+        shard = shard.where(is_inside & (shard.status == EventStatus.NEW))
+        earlier = read_ledger(waiting, number, self.summary.shards)
+        is_earlier = is_listed(shard.table, earlier, "content")
+        # A few events that came with a sound round, dated ahead, are not to blame for this one.
+        shard = shard if is_earlier.sum() > len(shard) / 2 else shard.where(~is_earlier)
+        write_ledger(ledger, number, shard, np.zeros(len(shard), bool))
+        return [len(shard), int(shard.time.min()), int(shard.time.max())] if len(shard) else None
 
-def _write_learned(number: int, events: str, plan: SplitPlan, ledger: str) -> int:
-    shard = Shard.read(events, number)
-    shard = shard.where(shard.time < plan.before_end.stop)
-    write_ledger(ledger, number, shard, ~is_withheld(shard, plan))
+
+def _write_learned(number: int, events: str, plan: SplitPlan, state: str) -> int:
+    whole = Shard.read(events, number)
+    shard, later = (
+        whole.where((whole.time < plan.before_end.stop) == due) for due in (True, False)
+    )
+    write_ledger(files.join(state, LEDGER), number, shard, ~is_withheld(shard, plan))
+    write_ledger(files.join(state, _WAITING), number, later, np.zeros(len(later), bool))
     return len(shard)
-
-
-def _write_new(number: int, events: str, span: tuple[int, int], ledger: str) -> list[int] | None:
-    """Writes a ledger of a shard's new events in `span`. Returns [count, first ms, last ms]."""
-    shard = Shard.read(events, number)
-    is_inside = (shard.time >= span[0]) & (shard.time < span[1])
-    shard = shard.where(is_inside & (shard.status == EventStatus.NEW))
-    write_ledger(ledger, number, shard, np.zeros(len(shard), bool))
-    return [len(shard), int(shard.time.min()), int(shard.time.max())] if len(shard) else None

@@ -9,7 +9,8 @@ from tfx.utils.path_utils import serving_model_dir
 
 from intentrec.components.events.event_table import run_starts
 from intentrec.components.examples.cases import read_cases
-from intentrec.components.output.folder import REPORT
+from intentrec.components.output.folder import REPORT, OutputFolder
+from intentrec.components.output.history import recent_rounds
 from intentrec.components.output.verdicts import describe_round
 from intentrec.components.report.heat_map import heat_map
 from intentrec.components.report.page import Example, render
@@ -21,10 +22,13 @@ from intentrec.schemas.events import to_datetime
 from intentrec.schemas.folder import Candidate
 from intentrec.schemas.metrics import AT, Curves, Evaluation, GateResult, TrainingSummary
 
+_EARLIER_ROUNDS = 100
+
 
 @component
 def Report(
     config: Parameter[str],
+    out: Parameter[str],
     trained: InputArtifact[Model],
     evaluation: InputArtifact[ModelEvaluation],
     blessing: InputArtifact[ModelBlessing],
@@ -34,6 +38,7 @@ def Report(
 
     Args:
       config: the `Config`, as JSON.
+      out: the output folder, for the figures of earlier rounds.
       trained: input. The Trainer's model, for its summary and learning curves.
       evaluation: input. The Evaluator's figures.
       blessing: input. The Gate's verdict, which also leads to CatchUp's model and the Gate's cases.
@@ -56,7 +61,8 @@ def Report(
         export = Export(serving_model_dir(candidate.model))
         examples = choose_examples(export, read_cases(candidate.cases).rewarded, count)
     curves = [files.read_record(folder, Curves) for folder in models.values()]
-    files.write_text(files.join(page.uri, REPORT), render(metrics, curves, examples))
+    earlier = recent_rounds(OutputFolder(out), _EARLIER_ROUNDS)
+    files.write_text(files.join(page.uri, REPORT), render(metrics, curves, examples, earlier))
     files.write_record(page.uri, metrics)
 
 

@@ -1,5 +1,6 @@
 """Fills in the page's template. Jinja escapes all text, and the plots hold none of the log's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -41,13 +42,16 @@ class Example:
     heat_map: dict[str, list[Cell]]
 
 
-def render(metrics: Metrics, curves: list[Curves], examples: list[Example]) -> str:
+def render(
+    metrics: Metrics, curves: list[Curves], examples: list[Example], earlier: Sequence[Metrics] = ()
+) -> str:
     """Returns the page's HTML.
 
     Args:
       metrics: the figures of a round that trained a model.
       curves: the Trainer's learning curves, and then CatchUp's.
       examples: the requests to show.
+      earlier: the figures of the rounds before it.
     """
     from intentrec.components.report import plots  # Matplotlib takes half a second to import.
 
@@ -57,6 +61,7 @@ def render(metrics: Metrics, curves: list[Curves], examples: list[Example]) -> s
         metrics=metrics,
         at=AT,
         accuracy_plot=plots.accuracy(metrics.evaluation),
+        rounds_plot=plots.rounds([*earlier, metrics]),
         learning_plot=plots.learning(curves),
         surprise_plot=plots.surprise(curves),
         intents=[describe_intent(intent, intents) for intent in intents],

@@ -7,8 +7,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from intentrec.components.evaluation.baselines import POPULAR
 from intentrec.models.metrics.surprise import COMPARISONS
-from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Curves, Evaluation
+from intentrec.schemas.metrics import AT, INCUMBENT, MODEL, Curves, Evaluation, Metrics
 
 _BLUE, _ORANGE, _GREY = "#2563a8", "#d9822b", "#a3abb5"
 _LEARNING = {
@@ -31,6 +32,29 @@ def accuracy(evaluation: Evaluation) -> str | None:
     axes.invert_yaxis()
     axes.set(xlabel=f"NDCG@{AT}", xlim=(0, None))
     figure.subplots_adjust(left=0.16, top=0.97)
+    return _data_uri(figure)
+
+
+def rounds(history: list[Metrics]) -> str | None:
+    """The NDCG at the Gate in each round of `history`, whose last has no number yet."""
+    latest = max(past.round for past in history) + 1
+    judged = {
+        past.round or latest: (found, past.gate.passed)
+        for past in history
+        if past.gate and (found := past.gate.against.get(past.gate.best_baseline or POPULAR))
+    }
+    if len(judged) < 2:
+        return None
+    figure, [axes] = _figure(1, height=2.4)
+    own = {number: found.ndcg for number, (found, _) in judged.items()}
+    axes.plot(list(own), list(own.values()), ".-", color=_BLUE, label="model")
+    baseline = [found.rival_ndcg for found, _ in judged.values()]
+    axes.plot(list(own), baseline, ".-", color=_GREY, label="best baseline")
+    if refused := [number for number, (_, passed) in judged.items() if not passed]:
+        axes.plot(refused, [own[number] for number in refused], "X", color=_ORANGE, label="refused")
+    axes.locator_params(axis="x", integer=True)
+    axes.set(xlabel="round", ylabel=f"NDCG@{AT}", ylim=(0, None))
+    axes.legend(frameon=False, fontsize=9)
     return _data_uri(figure)
 
 

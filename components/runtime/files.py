@@ -176,8 +176,10 @@ def replace_text(path: str, text: str) -> None:
     replace_bytes(path, text.encode())
 
 
-def read_table(path: str) -> pa.Table:
-    return pa.ipc.open_stream(read_bytes(path)).read_all()
+def read_table(path: str, first: int = 0) -> pa.Table:
+    """Reads a table from `write_table`: its `first` few columns, or by default all of them."""
+    options = pa.ipc.IpcReadOptions(included_fields=list(range(first)))
+    return pa.ipc.open_stream(read_bytes(path), options=options).read_all()
 
 
 def write_table(path: str, table: pa.Table) -> None:

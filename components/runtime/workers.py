@@ -1,6 +1,7 @@
 """Spreads a step's work over Beam's workers."""
 
 import json
+import math
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
+from pydantic_core import to_json
 
 from intentrec.components.runtime import files
 from intentrec.schemas.errors import InputError
+
+_MOST_GROUPS = 1_000  # More tasks than this share their files of results.
 
 
 @dataclass(frozen=True)
@@ -28,31 +32,27 @@ class Workers:
     folder: str  # Every worker must be able to write here.
 
     def map(self, function: Callable[[Any], Any], tasks: Sequence[Any]) -> list[Any]:
-        """Returns `function`'s result for each of `tasks`, in order. Each must be small JSON."""
+        """Returns `function`'s result for each of `tasks`, in order, as JSON would hold it."""
         if not tasks:
             return []
-        results = files.join(self.folder, f"results-{uuid.uuid4().hex}")
+        results, count = files.join(self.folder, f"results-{uuid.uuid4().hex}"), len(tasks)
+        size = math.ceil(count / _MOST_GROUPS)
+        groups = [(start, list(tasks[start : start + size])) for start in range(0, count, size)]
         with beam.Pipeline(options=self.options) as pipeline:
-            _ = (
-                pipeline
-                | beam.Create(list(enumerate(tasks)))
-                | beam.Map(_run_task, function=function, results=results)
-            )
-        replies = [
-            json.loads(files.read_bytes(files.join(results, str(number))))
-            for number in range(len(tasks))
-        ]
+            _ = pipeline | beam.Create(groups) | beam.Map(_run, function=function, results=results)
+        replies = [json.loads(files.read_bytes(files.join(results, str(n)))) for n, _ in groups]
         files.remove_tree(results)
         for reply in replies:
             if "error" in reply:
                 raise InputError(reply["error"])
-        return [reply["result"] for reply in replies]
+        return [result for reply in replies for result in reply["results"]]
 
 
-def _run_task(numbered: tuple[int, Any], function: Callable[[Any], Any], results: str) -> None:
-    number, task = numbered
+def _run(group: tuple[int, list[Any]], function: Callable[[Any], Any], results: str) -> None:
+    number, tasks = group
+    reply: dict[str, Any]
     try:
-        reply = {"result": function(task)}
+        reply = {"results": list(map(function, tasks))}
     except InputError as error:  # If it escaped, Beam would retry it and wrap it in a traceback.
         reply = {"error": str(error)}
-    files.write_text(files.join(results, str(number)), json.dumps(reply))
+    files.write_bytes(files.join(results, str(number)), to_json(reply))

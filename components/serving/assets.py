@@ -37,6 +37,7 @@ def write_assets(
         history_events=config.behaviour.history,
         reach_back_ms=NEW_AFTER_MS + round(config.behaviour.window_minutes * MINUTE_MS),
         k=config.serving.k,
+        keep_point_zero=config.data.keep_point_zero,
     )
     files.write_text(files.join(export, ASSETS, CARD_FILE), card.model_dump_json(indent=2) + "\n")
     with tf.io.TFRecordWriter(files.join(export, ASSETS, WARM_UP_FILE)) as writer:

@@ -6,8 +6,11 @@ import os
 import re
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from intentrec.components.logs.find import find_files
-from intentrec.components.logs.survey import Survey, survey
+from intentrec.components.logs.guesses import NAMES
+from intentrec.components.logs.survey import Survey, family, survey
 from intentrec.components.runtime import files
 from intentrec.pipeline.cli.shared import DONE
 from intentrec.schemas.errors import InputError
@@ -43,15 +46,18 @@ def init(log: str, file: str) -> str:
         raise InputError(f"-o {file}: its name must end in .yaml")
     if os.path.lexists(file):
         raise InputError(f"{file} exists. Remove it, or name another file with -o.")
-    found, draft = survey(find_files(log)), Draft()
+    found, draft = survey(find_files(log).paths), Draft()
     is_relative = files.is_local(log) and not os.path.isabs(log)
 
     def place(path: str) -> str:
         return _quoted(os.path.relpath(path, os.path.dirname(file) or ".") if is_relative else path)
 
     draft.add(f"# Guessed from {len(found.sample):,} rows. docs/settings.md lists every setting.")
+    if set(found.others) - {found.items}:  # The log is only some of the tables there.
+        log = files.join(os.path.dirname(found.log), family(found.log))
+        draft.guesses.append(f"{place(log)} is the log")
     draft.add(f"logs: {place(log)}")
-    about = "a table of item_id, with category, available or vector"
+    about = "a table of item_id, with category, title, available or vector"
     draft.add(f"items: {place(found.items)}" if found.items else "# items: products.csv", about)
     draft.guesses += [f"{place(found.items)} is a table of items"] if found.items else []
     for section in (_columns, _data, _rewards):
@@ -78,7 +84,8 @@ def _columns(found: Survey, draft: Draft) -> None:
         return _quoted(next(filter(None, found.sample[column]), "")[:40])
 
     draft.add("\ncolumns:")
-    for name, candidates in found.candidates.items():
+    for name in NAMES:
+        candidates = found.candidates[name]
         if column := found.column(name):
             about = found.times.get(column, "") if name == "timestamp" else ""
             about = about if about and not about.endswith(".") else f"such as {example(column)}"
@@ -92,6 +99,10 @@ def _columns(found: Survey, draft: Draft) -> None:
             draft.questions.append(f"Set columns.{name} to one of {listed}.")
         elif candidates:
             draft.add(f"  # {name}:", f"one of {_quoted(candidates)}, if any")
+    for column, name in found.item_columns.items():
+        draft.add(f"  {name}: {_quoted(column)}", "in the items table")
+    if found.header and found.column("user_id"):
+        draft.questions.append("Check which columns are the user and the item.")
 
 
 def _data(found: Survey, draft: Draft) -> None:
@@ -105,6 +116,10 @@ def _data(found: Survey, draft: Draft) -> None:
         draft.questions.append(time[0].upper() + time[1:])
     if not time.partition(",")[0].endswith("1970"):
         settings.add("  time_zone: UTC", "of times that name none, such as Europe/Paris")
+    if reward := _derived_reward(found):
+        query, about = reward
+        settings.add(f"  query: {_quoted(f'SELECT *, {query} AS reward FROM log')}")
+        draft.guesses.append(about)
     if types := found.itemless_types():
         settings.add(f"  itemless: {_quoted(types)}", "their item column holds no item")
         draft.guesses.append(f"these events have no item: {_quoted(types)}")
@@ -117,10 +132,32 @@ def _data(found: Survey, draft: Draft) -> None:
     draft.lines += ["\ndata:", *settings.lines] if settings.lines else []
 
 
+def _derived_reward(found: Survey) -> tuple[str, str] | None:
+    """The SQL for a reward that the log's numbers imply, and that guess in words."""
+    numbers, sql = {}, {}
+    for name in ("rating", "quantity", "price"):
+        if (column := found.column(name)) and "." not in column:
+            numbers[name] = pd.to_numeric(found.sample[column], "coerce").dropna()
+            sql[name] = 'TRY_CAST("{}" AS DOUBLE)'.format(column.replace('"', '""'))
+    if found.column("reward") or len(found.type_counts()) > 1:
+        return None
+    if "rating" in numbers and numbers["rating"].nunique() > 1:
+        middle = numbers["rating"].max() / 2
+        return f"{sql['rating']} - {middle:g}", f"a rating under {middle:g} is a dislike"
+    if "quantity" in numbers and (numbers["quantity"] < 0).any():
+        if "price" not in numbers:
+            return f"sign({sql['quantity']})", "a negative quantity is a return"
+        about = "the reward is revenue, and a negative quantity is a return"
+        return f"{sql['quantity']} * {sql['price']}", about
+    return None
+
+
 def _rewards(found: Survey, draft: Draft) -> None:
     counts, kind, item = found.type_counts(), found.column("event_type"), found.column("item_id")
-    if not counts or found.column("reward"):
-        draft.guesses += [] if found.column("reward") else ["every event with an item earns 1"]
+    if found.column("reward") or _derived_reward(found):
+        return
+    if not counts:
+        draft.guesses.append("every event with an item earns 1")
         return
     with_item = set(found.sample[kind][found.sample[item] != ""].str.strip() if item else counts)
     with_item -= set(found.itemless_types())

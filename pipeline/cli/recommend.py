@@ -1,6 +1,7 @@
 """`intentrec recommend`: recommendations for the users of a log, as a file or as text."""
 
 import argparse
+import itertools
 import os
 import sys
 import tempfile
@@ -54,18 +55,16 @@ def save(tables: Iterable[pa.Table], file: str) -> None:
 
 
 def write(tables: Iterable[pa.Table], sink: IO[bytes], as_csv: bool) -> None:
-    from intentrec.components.serving.recommendations import SCHEMA
-
-    with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(
-        sink, SCHEMA
-    ) as writer:
-        for table in tables:
+    first = next(tables := iter(tables))
+    kind = pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter
+    with kind(sink, first.schema) as writer:
+        for table in itertools.chain([first], tables):
             writer.write_table(_without_formulas(table) if as_csv else table)
 
 
 def _without_formulas(table: pa.Table) -> pa.Table:
-    """Puts an apostrophe before any id that a spreadsheet would run as a formula."""
-    for name in ("user_id", "item_id"):
+    """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
+    for name in {"user_id", "item_id", "title"} & set(table.column_names):
         ids = table[name]
         is_formula = pc.and_not(
             pc.match_substring_regex(ids, r"^([\t\r]|\s*[=+\-@])"),
@@ -80,6 +79,7 @@ def as_text(table: pa.Table) -> str:
     """Formats one user's `table`, escaping any characters that would control a terminal."""
     lines = [f"{'rank':>4}  {'score':>8}  item"]
     for row in table.to_pylist():
-        item = row["item_id"] if row["item_id"].isprintable() else repr(row["item_id"])
+        texts = filter(None, [row["item_id"], row.get("title")])
+        item = "  ".join(text if text.isprintable() else repr(text) for text in texts)
         lines.append(f"{row['rank']:>4}  {row['score']:>8.3f}  {item}")
     return "\n".join(lines)

@@ -40,7 +40,7 @@ def run_comparison(
     numbers = [control.seed + n for n in range(seeds)]
     with round_lock(folder.path):
         folder.read_record()  # This raises if a later release wrote the folder.
-        check_header(find_log_files(control, folder.own_paths)[0], control)
+        check_header(find_log_files(control, folder.own_paths).paths[0], control)
         with work_folder(folder, control, 0) as root:  # The next round clears it, if we are killed.
             try:
                 results = _train(variants, numbers, folder, root, on_step)

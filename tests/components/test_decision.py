@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from intentrec.components.evaluation.accuracy import Scored
+from intentrec.components.evaluation.blame import unpredicted_run
 from intentrec.components.evaluation.decision import Evidence, decide
 from intentrec.components.evaluation.ordering import Ordered, auc_by_user
 from intentrec.components.evaluation.reward_estimates import Estimated, summarise
@@ -47,7 +48,7 @@ def corrected(model, incumbent=0, popular=0, actions=4000, ndcg=0.01, **evidence
 @pytest.mark.parametrize(
     ("evidence", "passed", "words"),
     [
-        (Evidence(scored(0.5)), True, "beats popularity"),
+        (Evidence(scored(0.5)), True, "beats popularity, the best baseline"),
         (Evidence(scored(0.3, 0.3)), True, "ties with popularity"),
         (Evidence(scored(0.2, 0.5)), False, "loses to popularity"),
         (Evidence(scored(0.0, 1.0, users=3)), True, "too few"),
@@ -57,6 +58,9 @@ def corrected(model, incumbent=0, popular=0, actions=4000, ndcg=0.01, **evidence
         (Evidence(scored(0.48, incumbent=0.5)), True, "ties with the serving model"),
         (Evidence(scored(0.3, incumbent=0.5)), False, "loses to the serving model"),
         (Evidence(scored(0.3, incumbent=0.9, fair_users=5)), True, "Too few users have events"),
+        (Evidence(scored(0.4, own_history=0.6)), True, "loses to own_history, the best baseline"),
+        (Evidence(scored(0.4, own_history=0.6, incumbent=0.42)), False, "below both own_history"),
+        (Evidence(scored(0.4, own_history=0.6, incumbent=0.38)), True, "95% interval"),
         # Noise: every ranker ties near zero.
         (Evidence(scored(0.05, incumbent=0.05), recent_ndcg=USUAL), False, "collapsed"),
         # Shuffled items: the model learns to count, which beats the incumbent but not the counts.
@@ -127,3 +131,38 @@ def test_without_an_estimate_the_gate_compares_the_order_of_what_was_shown():
 def test_per_user_auc_worked_out_by_hand():
     user, is_rewarded = pd.Series([*"aaabbc"]), pd.Series([1, 0, 0, 1, 0, 1]) > 0
     assert auc_by_user(user, is_rewarded, pd.Series([2, 1, 2, 0, 5, 9])).tolist() == [0.75, 0]
+
+
+def test_a_model_that_is_a_little_worse_in_every_round_is_refused_once_it_adds_up():
+    def rounds_that_ship(factor):
+        score, leads = 0.5, []
+        for number in range(12):
+            evidence = Evidence(scored(score * factor, incumbent=score), recent_leads=leads)
+            if not (result := decide(evidence, GateConfig())).passed:
+                assert "losses have added up" in result.reason
+                return number
+            score, leads = score * factor, result.recent_leads
+        return 12
+
+    assert 2 <= rounds_that_ship(0.95) <= 6
+    assert rounds_that_ship(1) == 12
+
+
+def test_one_user_or_one_reward_cannot_decide_the_verdict():
+    found = scored(0.5, users=800)
+    is_miss = np.isinf(found.scored.ranks.model).to_numpy()
+    chosen = found.scored.chosen
+    flooded = chosen.assign(user=chosen.user.mask(is_miss & (chosen.index % 4 > 0), -1))
+    assert Scored(flooded, found.scored.ranks).ndcg > 0.75
+    rich = chosen.assign(reward=np.where(chosen.index == is_miss.argmax(), 1500, 1.0))
+    found = dataclasses.replace(found, scored=Scored(rich, found.scored.ranks))
+    assert decide(Evidence(found, recent_ndcg=USUAL), GateConfig()).passed
+
+
+@pytest.mark.parametrize("bad", [(0, 1500), (1000, 1500), (0, 600), (0, 0)])
+def test_only_the_period_that_the_serving_model_cannot_predict_is_blamed(bad):
+    gains = 1.0 * (np.random.default_rng(0).random(1500) < 0.3)
+    gains[slice(*bad)] = 0
+    first, last = unpredicted_run(gains, 0.3)
+    expected = bad if bad[1] else (0, 1500)
+    assert expected[0] - 40 < first <= expected[0] and expected[1] <= last < expected[1] + 40

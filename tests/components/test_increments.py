@@ -15,8 +15,11 @@ from intentrec.components.events import shuffle, splitting
 from intentrec.components.events.ledger import hash_events, status_of
 from intentrec.components.examples import replay
 from intentrec.components.examples.cases import read_cases
+from intentrec.components.logs.find import find_files
 from intentrec.components.logs.items import Items
-from intentrec.components.output.verdicts import quick_verdict
+from intentrec.components.output import verdicts
+from intentrec.components.output.history import latest_round
+from intentrec.components.output.verdicts import check_new_rows, describe_data, quick_verdict
 from intentrec.pipeline.experiments.simulator import START_MS, simulate
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import DAY_MS, EventStatus, to_datetime
@@ -47,8 +50,8 @@ def new_times(site):
 
 
 def is_plainly_unchanged(site, **settings):
-    paths = sorted(map(str, site.logs.iterdir()))
-    return quick_verdict(site.out, site.config(**settings), paths, Items(), cold=False) is not None
+    found = find_files(str(site.logs))
+    return quick_verdict(site.out, site.config(**settings), found, Items(), cold=False) is not None
 
 
 def test_only_new_files_are_parsed(site):
@@ -214,9 +217,46 @@ def test_refused_events_stay_out_until_they_change(site):
     assert not is_plainly_unchanged(site, seed=1)
     assert new_times(site.begin(seed=1)) == sorted(NEW.timestamp)
 
-    site.write("new", NEW[:1].assign(device="mended"), NEW[1:], LATER)
+    site.write("new", NEW[1:], LATER)
+    assert site.begin().summary.rows_refused == len(NEW) - 1
+    site.write("new", NEW[:5], NEW[5:].assign(device="mended"), LATER)
     assert site.round().data.new_events == len(NEW)
     assert not list(site.path.glob("_intentrec/refused/*"))
+
+
+def test_a_refusal_spares_the_late_events_of_a_sound_period(site):
+    late = days(OLD, 8, 9).assign(user_id=lambda rows: "late-" + rows.user_id)
+    site.write("new", NEW, late)
+    assert site.round(passed=False).data.refused[0].events == len(NEW)
+    assert new_times(site.begin()) == sorted(late.timestamp)
+    assert site.finish(passed=False).data.refused[-1].events == len(late)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"timestamp": "soon"}, "timestamp is not a time"), ({"user_id": ""}, "no user")],
+)
+def test_new_rows_that_cannot_be_used_fail_the_round_until_sound_ones_follow(site, change, cause):
+    def check():
+        check_new_rows(site.out, describe_data(str(site.work / "events"), site.begin().data.plan))
+
+    site.write("header", NEW[:0])
+    check()
+    site.write("broken", LOG.assign(**change))
+    with pytest.raises(InputError, match=rf"(?s)none can be used.*{cause}.*broken\.csv"):
+        check()
+    site.write("new", NEW)
+    (site.logs / "new.csv.bak").write_text("")
+    reason = site.round().reason
+    assert "rows of 'broken.csv' cannot be used" in reason and "'new.csv.bak'" in reason
+
+
+def test_a_kill_before_the_verdict_never_leaves_it_beside_an_earlier_page(site, monkeypatch):
+    site.write("new", NEW)
+    monkeypatch.setattr(verdicts, "prune", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        site.round()
+    assert latest_round(site.out).model_id in (site.path / "report.html").read_text()
 
 
 def test_with_nothing_serving_a_refusal_leaves_nothing_out(tmp_path):

@@ -25,7 +25,7 @@ def ingest_files(tmp_path):
 
 def test_a_bad_row_is_set_aside_with_its_reason(ingest_files, tmp_path):
     bad = [
-        ",a,5,1,",
+        '"{""id"": 1}",a,5,1,',
         "u,a,never,1,",
         "u,a,5,-1e13,",
         "u,a,5,lots,",
@@ -59,25 +59,28 @@ def test_equal_rows_are_repeats_but_a_second_copy_of_a_file_is_not(ingest_files)
     summary, table = ingest_files(
         header + "u,a,5\nu,a,5\nv,b,6\n",
         header + "v,b,6\nu,a,5\nu,a,5\n",
-        header + "u,a,5\n",
+        header + "u,a,5\nw,c,6\n",
         header,
     )
-    assert (summary.files, summary.rows_read, summary.rows_duplicate) == (4, 7, 3)
-    assert table.user_id.tolist() == ["u", "u", "u", "v"]
+    assert (summary.files, summary.rows_read, summary.rows_duplicate) == (4, 8, 3)
+    assert table.user_id.tolist() == ["u", "u", "u", "v", "w"]
 
 
-def test_rows_that_share_an_event_id_count_once_even_across_users(ingest_files, monkeypatch):
+def test_an_event_id_joins_only_one_users_like_events_within_a_day(ingest_files, monkeypatch):
     monkeypatch.setattr(shuffle, "ROWS_PER_SHARD", 1)
     header = "user_id,item_id,timestamp,event_id\n"
     summary, table = ingest_files(
-        header + "v,a,5,e1\nu,b,6,\nu,b,6,\n", header + "u,a,5,e1\nw,c,7,e2\n"
+        header + "v,a,9,1\nv,b,9,1\nu,b,6,\nu,b,6,\n", header + "u,a,5,1\nv,a,7,1\nv,a,100000,1\n"
     )
     assert summary.rows_duplicate == 1
-    assert sorted(zip(table.user_id, table.item_id, strict=True)) == [
-        ("u", "a"),
-        ("u", "b"),
-        ("u", "b"),
-        ("w", "c"),
+    events = zip(table.user_id + table.item_id, table.timestamp // 1000, strict=True)
+    assert sorted(events) == [
+        ("ua", 5),
+        ("ub", 6),
+        ("ub", 6),
+        ("va", 7),
+        ("va", 100_000),
+        ("vb", 9),
     ]
 
 
@@ -148,3 +151,17 @@ def test_a_reward_column_takes_the_place_of_the_map(ingest_files):
 def test_a_setting_that_matches_nothing_is_an_error(ingest_files, settings, message):
     with pytest.raises(InputError, match=message):
         ingest_files(TYPED, **settings)
+
+
+def test_rows_keep_their_rewards_when_later_files_bring_a_column(ingest_files):
+    table = ingest_files(TYPED, "user_id,item_id,timestamp,event_type,reward\nu,b,4,click,3\n")[1]
+    assert table.reward.tolist() == [0, 1, 0, 3]
+
+
+def test_guests_are_used_apart_from_users_and_rows_with_no_id_are_counted(ingest_files):
+    rows = ["7,,a,5", ",7,a,5", "NA,7.0,b,6", '"NA",,null,7', *["NULL,,a,5"] * 9]
+    summary, table = ingest_files("\n".join(["user_id,anonymous_id,item_id,timestamp", *rows, ""]))
+    assert table.user_id.tolist() == ["7", "NA", "anonymous:7", "anonymous:7"]
+    assert table.item_id.tolist() == ["a", "", "a", "b"]
+    assert (summary.rows_read, summary.rows_without_id, summary.null_ids) == (13, 9, 11)
+    assert len(ingest_files(data={"null_ids": []})[1]) == 13

@@ -60,3 +60,27 @@ def test_a_log_too_small_to_split_says_what_would_do(tmp_path, times):
 def test_a_cutoff_outside_the_log_is_refused(tmp_path):
     with pytest.raises(InputError, match="runs from 2023-11-14"):
         plan_for(WEEK[:100], tmp_path, cutoff="2020-01-01T00:00:00")
+
+
+def plan_after_a_busy_week(folder, thin):
+    """Every user has sessions of three events. `thin` is when the later sessions begin."""
+    starts = np.append(WEEK[::2], thin)
+    users, times = np.repeat(np.arange(len(starts)) % 4000, 3), starts[:, None] + [0, 9000, 20_000]
+    log = pd.DataFrame({"user_id": users, "item_id": "a", "timestamp": times.ravel()})
+    log.to_parquet(folder / "log.parquet")
+    ingested(folder / "log.parquet", folder / "events")
+    return split(str(folder / "events"), Config(logs=""))
+
+
+def test_months_of_thin_traffic_are_learned(tmp_path):
+    thin = WEEK[-1] + np.random.default_rng(0).integers(120 * DAY_MS, size=300)
+    assert plan_after_a_busy_week(tmp_path, [*thin, 4_070_908_800_000]).rows_waiting == 3
+
+
+@pytest.mark.parametrize("kind", ["fading", "far ahead"])
+def test_sessions_that_fade_or_lie_far_ahead_still_wait(tmp_path, kind):
+    draws = np.random.default_rng(0).random(300)
+    days = 2 + draws**-1.5 if kind == "fading" else 3650 + 120 * draws
+    assert (
+        plan_after_a_busy_week(tmp_path, WEEK[-1] + (days * DAY_MS).astype(int)).rows_waiting > 300
+    )

@@ -43,7 +43,7 @@ def inputs_of(rows):
 @pytest.fixture(scope="module")
 def approximate(shop, trained, tmp_path_factory):
     recommender = recommender_of(trained, shop, index="approximate", recall=0.01)
-    assert recommender.index_summary.scanned < 50
+    assert recommender.index_summary.scanned < len(KNOWN) / 2
     return signatures_of(recommender, tmp_path_factory.mktemp("approximate"))
 
 

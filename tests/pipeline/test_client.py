@@ -56,3 +56,13 @@ def test_it_imports_neither_tensorflow_nor_beam():
     program = "import sys, intentrec.pipeline.client; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"tensorflow", "apache_beam", "tfx"} & set(modules)
+
+
+def test_ids_are_spelled_as_training_read_them():
+    client = Client(export_card(3).model_copy(update={"keep_point_zero": False}))
+    events = [
+        {"item_id": item, "timestamp": 10**12 + n}
+        for n, item in enumerate([123.0, float("nan"), "7.0"])
+    ]
+    row = client.instance(17850.0, events)
+    assert (row["user_id"], row["item_ids"]) == ("17850", ["123", "", "7"])

@@ -74,3 +74,60 @@ def test_rewards_are_cautious_and_a_logs_text_stays_text(capfd):
     assert config.rewards == dict(zip(types, [1, -1, 0, 0, 1], strict=True))
     assert (config.data.itemless, config.seed) == (["query"], 0)
     assert all(line.isprintable() for line in capfd.readouterr().out.split("\n"))
+
+
+ROW = {"user_id": "7", "item_id": "0663713501", "timestamp": "2025-03-01 09:30:00"}
+SHAPES = {
+    "a full time beside its date": (
+        {
+            "user_id": 7,
+            "sku": "0663713501",
+            "tstamp_date": "2025-03-01",
+            "tstamp": ROW["timestamp"],
+            "shop_action_type": "view",
+        },
+        {"event_type": "view"},
+    ),
+    "an analytics event": (
+        ROW
+        | {
+            "item_id": None,
+            "user_id": None,
+            "anonymousId": "a",
+            "type": "track",
+            "event": "Viewed",
+            "properties": {"product_id": "0663713501"},
+            "images": [{"name": "x"}],
+        },
+        {"user_id": "anonymous:a", "event_type": "Viewed"},
+    ),
+    "a poor rating": (ROW | {"rating": [1, 5]}, {"reward": -1.5}),
+    "a return": (ROW | {"quantity": [-2, 1], "unit_price": 3.5}, {"reward": -7}),
+}
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_it_guesses_right(tmp_path, name):
+    row, expected = SHAPES[name]
+    columns = {k: v if k in ("rating", "quantity") else [v] * 2 for k, v in row.items()}
+    log = pd.DataFrame(columns)
+    if "anonymousId" in log:
+        log = pd.concat([log[:1], log[1:].assign(user_id="z")])
+    log.to_parquet("log.parquet")
+    assert main(["init", "log.parquet"]) == 0
+    first = events(load_config("intentrec.yaml"), tmp_path / "a").sort_values("reward").iloc[0]
+    expected = ROW | {"timestamp": 1_740_821_400_000} | expected
+    assert first[list(expected)].to_dict() == expected
+
+
+def test_it_tells_the_tables_of_a_data_set_apart(tmp_path):
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/articles.csv").write_text("article_id,prod_name\n0663713501,Top\n")
+    (tmp_path / "set/customers.csv").write_text("customer_id,joined\nc,2020-01-01\n")
+    (tmp_path / "set/sales_01.csv").write_text(
+        "t_dat,customer_id,article_id\n2025-03-01,c,0663713501\n"
+    )
+    assert main(["init", "set"]) == 0
+    config = load_config("intentrec.yaml")
+    assert (config.logs, config.items) == ("./set/sales_*.csv", "./set/articles.csv")
+    assert (config.columns["timestamp"], config.columns["title"]) == ("t_dat", "prod_name")

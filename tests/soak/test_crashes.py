@@ -36,6 +36,7 @@ class Served(Site):
             "--out",
             str(self.path),
             "--set=training.max_seconds=1",
+            "--set=gate.enabled=false",  # So short a training could be refused by chance.
             "--set=model.kind=ka_memnn",
             "--set=report.examples=2",
         ]

@@ -1,9 +1,10 @@
 """Reads CSV and TSV, as people and spreadsheets save them."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,12 +12,15 @@ import pyarrow.csv
 
 from intentrec.components.logs.columns import Wanted
 from intentrec.components.logs.formats.chunks import ROW_TOO_LONG, Chunk
-from intentrec.components.logs.values.cells import has_byte
+from intentrec.components.logs.formats.quotes import TAB, check_closed, unquoted, whole_rows
 from intentrec.schemas.errors import InputError
-from intentrec.schemas.events import MAX_ROW_BYTES
+from intentrec.schemas.events import ID_COLUMNS, MAX_ROW_BYTES
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN_LINES = 50
+_SEPARATORS = (",", TAB, ";", "|", "::")
+_HEAD_BYTES, _HEAD_LINES = 1 << 18, 50  # The header is looked for within these.
+_ROW_BYTES = 80  # A typical row's, which sizes the blocks.
+_LEAST_ROWS = 10  # Fewer say nothing of what a whole cell looks like.
+_RAGGED, _CUT_OFF = "the row has too few or too many fields", "the file's last row is cut off"
 
 
 class _Layout(NamedTuple):
@@ -25,44 +29,43 @@ class _Layout(NamedTuple):
     start: int  # The byte at which the rows begin.
 
 
-def read_delimited(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:
-    """Yields the `wanted` columns of `stream`, or only checks the header if `header_only`."""
-    layout = _find_layout(stream.read(1 << 16) + stream.readline(1 << 16), wanted)
+def read_delimited(stream: IO[bytes], wanted: Wanted) -> Iterator[Chunk]:
+    """Yields the columns of `stream` that are `wanted`, as text.
+
+    It cuts the blocks itself, since Arrow's streaming reader can deadlock on a Python file.
+    """
+    pending = stream.read(_HEAD_BYTES)
+    layout = _find_layout(pending, wanted)
     if layout is None:
         return
-    separator, header, start = layout
-    matched = wanted.require(header)
-    if header_only:
-        return
-    stream.seek(start)
-    if not stream.read(1):
-        yield Chunk({name: pa.array([], pa.string()) for name in matched})
-        return
-    stream.seek(start)
-    broken: list[str] = []
-    is_spaced = all(name.startswith(" ") for name in header[1:])  # As in "a, b, c".
-    for batch in _batches(stream, layout, broken):
-        for column in batch.columns:
-            _check_quotes(column, separator, len(header))
-        columns = {
-            name: _decode(batch.column(header.index(found))) for name, found in matched.items()
-        }
-        if is_spaced:
-            columns = {name: pc.utf8_ltrim(column, " ") for name, column in columns.items()}
-        yield Chunk(columns)
-    _check_quotes(pa.array([line.encode() for line in broken], pa.binary()), separator, len(header))
-    reason = "the row has too few or too many fields"
-    yield Chunk({}, [(reason, line) for line in broken if line.strip(f' "{separator}')])
+    pending = pending[layout.start :]
+    while more := stream.read(max(wanted.rows * _ROW_BYTES, len(pending))):
+        if end := whole_rows(pending, layout.separator) if len(pending) > _HEAD_BYTES else 0:
+            yield _read_block(pending[:end], layout, wanted)
+        elif len(pending) > MAX_ROW_BYTES:
+            raise InputError(f"{ROW_TOO_LONG}, or has a quote that is not closed")
+        pending = pending[end:] + more
+    yield _read_last_block(pending, layout, wanted)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if len(separator) > 1:
+        return line.rstrip("\r\n").split(separator)
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator))
 
 
 def _find_layout(head: bytes, wanted: Wanted) -> _Layout | None:
     """The header is the line with most of the wanted names, or else the first full row."""
-    lines, layouts, start = head.splitlines(keepends=True)[:_HEADER_WITHIN_LINES], [], 0
-    for line in lines:
+    lines, layouts, start = head.splitlines(keepends=True), [], 0
+    if len(head) == _HEAD_BYTES and len(lines) == 1:
+        raise InputError(f"its first line is longer than {_HEAD_BYTES >> 10} KB")
+    # The last line may end in the middle of a character.
+    for line in lines[: min(len(lines) - 1, _HEAD_LINES) or 1]:
         start += len(line)
-        text = line.decode("utf-8-sig")[: csv.field_size_limit()]
-        for separator in _SEPARATORS if text.strip() else "":
-            layouts.append(_Layout(separator, next(csv.reader([text], delimiter=separator)), start))
+        text = line.decode("utf-8-sig")
+        layouts += [_Layout(s, _cells(text, s), start) for s in _SEPARATORS if text.strip()]
+        if text.count('"') % 2 and TAB not in text and len(layouts) > len(_SEPARATORS):
+            break  # The next lines are inside a cell.
     if not layouts:
         return None
     shapes = Counter((layout.separator, len(layout.header)) for layout in layouts)
@@ -79,34 +82,103 @@ def _find_layout(head: bytes, wanted: Wanted) -> _Layout | None:
         if not shapes[separator, width]:
             raise InputError(f"data.header names {width} columns, but rows have {len(best.header)}")
         return _Layout(separator, wanted.header, 0)
-    return best
+    # RecBole's files give each column's type after its name.
+    return best._replace(header=[re.sub(r":(token|float)(_seq)?$", "", n) for n in best.header])
 
 
-def _batches(stream: IO[bytes], layout: _Layout, broken: list[str]) -> Iterator[pa.RecordBatch]:
-    def set_aside(row: Any) -> str:
+def _read_last_block(block: bytes, layout: _Layout, wanted: Wanted) -> Chunk:
+    """Sets aside a last row that its writer had not finished."""
+    rest = block[whole_rows(block + b"\n", layout.separator) :] if layout.separator != TAB else b""
+    if len(rest.strip().splitlines()) > 1:
+        start = rest[:60].decode(errors="replace")
+        raise InputError(f"a quote is not closed, and takes in the rows after it, at {start!r}")
+    last = rest or block[max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 :]
+    if len(last) > MAX_ROW_BYTES:
+        raise InputError(ROW_TOO_LONG)
+    text = last.decode(errors="ignore")
+    if not rest and text.encode() == last:
+        chunk = _read_block(block, layout, wanted)
+        cells = chunk.columns.get(layout.header[-1])
+        if not text or cells is None or (_RAGGED, text) in chunk.broken or not _ends_short(cells):
+            return chunk
+    chunk = _read_block(block.removesuffix(last), layout, wanted)
+    chunk.broken.append((_CUT_OFF, text))
+    return chunk
+
+
+def _ends_short(cells: pa.Array) -> bool:
+    """Whether the last cell is like no other, and is the shortest or the start of another."""
+    others, last = cells[:-1].fill_null(""), cells[-1].as_py() if len(cells) else None
+    if len(others) < _LEAST_ROWS or last is None or pc.any(pc.equal(others, last)).as_py():
+        return False
+    lengths = pc.min_max(pc.utf8_length(others)).as_py()
+    is_start = pc.any(pc.starts_with(others, last)).as_py() and lengths["min"] > len(last)
+    return is_start or lengths["min"] == lengths["max"] > len(last)
+
+
+def _read_block(block: bytes, layout: _Layout, wanted: Wanted) -> Chunk:
+    separator, header, _ = layout
+    if len(separator) > 1:
+        block, separator = block.replace(separator.encode(), TAB.encode()), TAB
+
+    def parse(has_quotes: bool, nulls: tuple[str, ...] = ()) -> tuple[list[pa.Array], list[str]]:
+        return _parse(block, separator, len(header), has_quotes, nulls)
+
+    # Most TSV has no quoting, so a quote there is text unless the rows then fall apart.
+    has_quotes = separator != TAB
+    cells, broken = parse(has_quotes)
+    if not has_quotes and any('"' in line for line in broken):
+        has_quotes = len((quoted := parse(True))[1]) < len(broken) and len(quoted[0][0]) > 0
+        cells, broken = quoted if has_quotes else (cells, broken)
+    matched = wanted.find(header)
+    if has_quotes and b'"' in block:
+        time = header.index(matched["timestamp"]) if "timestamp" in matched else None
+        check_closed([*cells, pa.array(broken, pa.binary())], separator, len(header), time)
+    ragged = [(_RAGGED, line) for line in broken if line.strip(f' "{separator}')]
+    chunk = Chunk({}, ragged, unread=header)
+    ids, nulls = {matched.get(name) for name in ID_COLUMNS}, pa.array(wanted.null_ids, pa.string())
+    for place in (place for place, name in enumerate(header) if wanted.needs(name)):
+        name, column = header[place], _decode(cells[place])
+        if all(name.startswith(" ") for name in header[1:]):  # As in "a, b, c".
+            column = pc.utf8_ltrim(column, " ")
+        if name in ids and pc.any(is_null := pc.is_in(column, nulls)).as_py():
+            if has_quotes and any(f'"{word}"'.encode() in block for word in wanted.null_ids):
+                is_null = pc.and_(is_null, parse(True, tuple(wanted.null_ids))[0][place].is_null())
+            chunk.null_ids += is_null.true_count
+            column = pc.if_else(is_null, None, column)
+        while name in chunk.columns:  # A first row of data, taken for a header, may repeat a value.
+            name += " "
+        chunk.columns[name] = column if has_quotes else unquoted(column)
+    return chunk
+
+
+def _parse(
+    block: bytes, separator: str, width: int, has_quotes: bool, nulls: tuple[str, ...]
+) -> tuple[list[pa.Array], list[str]]:
+    """Returns each column as bytes, and the lines that have too few or too many fields."""
+    names, broken = list(map(str, range(width))), list[str]()
+
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         broken.append(row.text)
         return "skip"
 
-    names = [str(place) for place in range(len(layout.header))]
-    try:
-        yield from pyarrow.csv.open_csv(
-            stream,
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=MAX_ROW_BYTES, use_threads=False
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.binary()),
-                null_values=[r"\N"],
-                strings_can_be_null=True,
-            ),
-        )
-    except pa.ArrowInvalid as error:
-        if "straddl" in str(error):
-            raise InputError(f"{ROW_TOO_LONG}, or has a quote that is not closed") from None
-        raise
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(block + b"\n\n"),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=len(block) + 9, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            quote_char=has_quotes and '"',
+            newlines_in_values=has_quotes,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.binary()),
+            null_values=[r"\N", *nulls],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=not nulls,
+        ),
+    )
+    return [column.combine_chunks() for column in table.columns], broken
 
 
 def _decode(column: pa.Array) -> pa.Array:
@@ -114,14 +186,3 @@ def _decode(column: pa.Array) -> pa.Array:
         return column.cast(pa.string())
     except pa.ArrowInvalid as error:
         raise UnicodeError from error
-
-
-def _check_quotes(values: pa.Array, separator: str, width: int) -> None:
-    """Refuses a quote that is never closed, which would silently swallow the rows after it."""
-    if not has_byte(values, b"\n"):
-        return
-    row = rf"\n([^\n{separator}]*[{separator}]){{{width - 1}}}[^\n{separator}]*"
-    swallowed = values.filter(pc.match_substring_regex(values, f"(?:{row}){{2}}|{row}\n$"))
-    if len(swallowed):
-        start = swallowed[0].as_py()[:60].decode(errors="replace")
-        raise InputError(f"a quote is not closed, and takes in the rows after it, at {start!r}")

@@ -13,17 +13,15 @@ from intentrec.components.logs.formats.chunks import Chunk
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import MAX_ROW_BYTES
 
-_CHUNK_ROWS = 100_000
 
-
-def read_tf_examples(stream: IO[bytes], wanted: Wanted, header_only: bool) -> Iterator[Chunk]:
-    """Yields the `wanted` columns of `stream`. It ignores `header_only`, as there is no header."""
+def read_tf_examples(stream: IO[bytes], wanted: Wanted) -> Iterator[Chunk]:
+    """Yields the columns of `stream` that are `wanted`."""
     from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder  # It loads TensorFlow.
 
-    for records in itertools.batched(_records(stream), _CHUNK_ROWS, strict=False):
+    for records in itertools.batched(_records(stream), wanted.rows, strict=False):
         batch = ExamplesToRecordBatchDecoder().DecodeBatch(list(records))
-        matched = wanted.require(batch.schema.names)
-        yield Chunk({name: _column(name, batch.column(found)) for name, found in matched.items()})
+        ours = {found: name for name, found in wanted.find(batch.schema.names).items()}
+        yield Chunk({n: _column(ours.get(n, ""), batch.column(n)) for n in batch.schema.names})
 
 
 def _records(stream: IO[bytes]) -> Iterator[bytes]:

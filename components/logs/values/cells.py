@@ -1,6 +1,7 @@
 """Reads a column of any type as text, ids, categories or numbers."""
 
 import re
+import uuid
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR
+from intentrec.schemas.ids import POINT_ZERO
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACE = "[ '\u00a0\u202f]"
@@ -16,7 +18,7 @@ _GROUPED = (  # Numbers whose separators can only mark thousands, each with that
     (r"^-?\d{1,3}(\.\d{3})+(\.\d{3}|,\d+)$", r"\."),
     (rf"^-?\d{{1,3}}({_SPACE}\d{{3}})+([.,]\d+)?$", _SPACE),
 )
-_LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
+LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 
 
 def has_byte(text: pa.Array, byte: bytes) -> bool:
@@ -24,14 +26,27 @@ def has_byte(text: pa.Array, byte: bytes) -> bool:
     return byte in (text.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
 
 
+def is_list(column: pa.Array) -> bool:
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def as_text(name: str, column: pa.Array) -> pa.Array:
     """Casts `column` to text, with "" for nulls. If `name` ends in _id, floats must be exact."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    if column.type == pa.binary(16) and not _is_printable(column):
+        column = pa.array([v and str(uuid.UUID(bytes=v)) for v in column.to_pylist()], pa.string())
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.int64())
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), CATEGORY_SEPARATOR)
+    if is_list(column):
+        if name.endswith("_id"):
+            raise InputError(f"{name} holds lists, and only item_id may")
+        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+        offsets = np.append(0, lengths.cumsum()).astype(np.int32)
+        texts = pa.ListArray.from_arrays(offsets, as_text(name, column.flatten()))
+        column = pc.binary_join(texts, CATEGORY_SEPARATOR)
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
         if name.endswith("_id"):  # pandas turns whole numbers into floats where one is missing.
@@ -46,6 +61,10 @@ def as_text(name: str, column: pa.Array) -> pa.Array:
         raise InputError(
             f"{name} has the type {column.type}, which cannot be read as text"
         ) from None
+
+
+def _is_printable(column: pa.Array) -> bool:
+    return all(re.fullmatch(rb"[ -~]*", value) for value in column.drop_null()[:100].to_pylist())
 
 
 def as_numbers(text: pa.Array) -> np.ndarray:
@@ -76,7 +95,7 @@ def as_categories(text: pa.Array, separator: str) -> pa.Array:
 
     def join(value: str) -> str:
         if value[:1] + value[-1:] in ("[]", "{}") and not re.search(r"[]}]\s*[|,]", value):
-            return CATEGORY_SEPARATOR.join(map("".join, _LIST_ITEM.findall(value[1:-1])))
+            return CATEGORY_SEPARATOR.join(map("".join, LIST_ITEM.findall(value[1:-1])))
         return value.replace(separator, CATEGORY_SEPARATOR)
 
     distinct = pc.utf8_trim_whitespace(text).dictionary_encode()
@@ -98,7 +117,7 @@ class WholeNumbers:
             return text
         distinct = text.dictionary_encode()
         values = distinct.dictionary
-        is_cut = pc.match_substring_regex(values, r"^-?\d+\.0$")
+        is_cut = pc.match_substring_regex(values, f"^{POINT_ZERO}$")
         is_decimal = pc.and_not(pc.match_substring_regex(values, r"^-?\d+\.\d+$"), is_cut)
         for kind, is_found in (("cut", is_cut), ("decimal", is_decimal)):
             if len(found := values.filter(is_found)):

@@ -205,11 +205,11 @@ def test_every_row_is_used_or_listed_with_a_reason(tmp_path_factory, rows, as_js
     folder = tmp_path_factory.mktemp("rows")
     path = folder / ("log.jsonl" if as_json else "log.csv")
     path.write_text(text.getvalue())
-    parsed = parse_file(("key", str(path)), Config(logs=""), str(folder))
+    parsed = parse_file(("key", str(path), False), Config(logs=""), str(folder))
     listed = [line for file in folder.glob("rejected/*") for line in file.read_text().splitlines()]
     empty = [row for row in rows if not "".join(row).strip() and (len(row) == 5 or not as_json)]
-    assert len(listed) == sum(parsed["rejected"].values())
-    assert sum(count for _, count in parsed["parts"]) + len(listed) == len(rows) - len(empty)
+    assert len(listed) == parsed.rejected.total()
+    assert parsed.rows + parsed.without_id + len(listed) == len(rows) - len(empty)
 
 
 def test_a_few_times_in_1970_and_2099_do_not_move_the_split(tmp_path):

@@ -1,7 +1,12 @@
+import bz2
 import gzip
+import io
+import lzma
 import re
+import zipfile
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from intentrec.components.logs.find import find_files
@@ -10,8 +15,8 @@ from tests.support import START, ingested
 
 LOG = pd.DataFrame(
     {
-        "user_id": ["007", "7", "NA", str(2**63 + 1), "zoë"],
-        "item_id": ["null", "a,b", "", str(2**63 + 1), 'say "hi"\nthere'],
+        "user_id": ["007", "7", "na", str(2**63 + 1), "zoë"],
+        "item_id": ["nil", "a,b", "", str(2**63 + 1), 'say "hi"\nthere'],
         "timestamp": [START + 1000 * n for n in range(5)],
         "event_type": ["click", "click", "search", "click", "click"],
         "category": ["x|y", "", "", "y", "z"],
@@ -19,6 +24,13 @@ LOG = pd.DataFrame(
     }
 )
 CSV = LOG.to_csv(index=False)
+
+
+def zipped(text):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("log.csv", text)
+    return buffer.getvalue()
+
 
 SPELLINGS = {
     "log.csv.gz": gzip.compress(CSV.encode()),
@@ -33,6 +45,17 @@ SPELLINGS = {
     .replace(f'"{2**63 + 1}"', str(2**63 + 1))
     .encode(),
     "log.jsonl.gz": gzip.compress(LOG.to_json(orient="records", lines=True).encode()),
+    "log.csv.bz2": bz2.compress(CSV.encode()),
+    "log.csv.xz": lzma.compress(CSV.encode()),
+    "log.csv.zst": pa.compress(CSV.encode(), "zstd", asbytes=True),
+    "log.zip": zipped(CSV),
+    "events.csv.1": CSV.encode(),
+    "part.pq": LOG.to_parquet(),
+    "recbole.inter": LOG.rename(columns="{}:token".format).to_csv(index=False, sep="\t").encode(),
+    "array.json": LOG.to_json(orient="records", indent=1).encode(),
+    "mongo.json": LOG.assign(timestamp=[{"$date": {"$numberLong": str(t)}} for t in LOG.timestamp])
+    .to_json(orient="records", lines=True)
+    .encode(),
     "log.parquet": LOG.to_parquet(),
     "typed.parquet": LOG.assign(
         timestamp=pd.to_datetime(LOG.timestamp, unit="ms"),
@@ -90,8 +113,9 @@ def test_whole_floats_are_the_ids_that_pandas_made_them_from(tmp_path):
         ("log.csv", b"User ID,userId,item_id,timestamp\n", "several columns could be user_id"),
         ("log.csv.gz", SPELLINGS["log.csv.gz"][:-20], "log.csv.gz cannot be read"),
         ("log.parquet", SPELLINGS["log.parquet"][:-20], "log.parquet cannot be read"),
-        ("log.json", b'[{"user_id": 1}]', "one object on each line"),
-        ("log.xlsx", b"PK", "must end in one of"),
+        ("log.json", b"[1, 2]", "one object on each line"),
+        ("log.json", b'[{"user_id": 1}, {"us', "broken or cut off"),
+        ("log.xlsx", b"PK", "a format that is not read"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, message):
@@ -114,10 +138,21 @@ def test_finds_logs_by_folder_and_glob_without_markers(tmp_path):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     logs = [str(folder / "a.csv"), str(folder / "day=2/b.parquet")]
-    assert find_files(str(folder), leave_out=(str(folder / "out"),)) == logs
+    assert find_files(str(folder), leave_out=(str(folder / "out"),)) == (logs, [])
     folder = folder.rename(tmp_path / "logs.parquet")
-    assert str(folder) not in find_files(str(folder))
-    assert find_files(str(folder / "day=*")) == [str(folder / "day=2/b.parquet")]
-    assert find_files(str(folder / "*.csv")) == [str(folder / "a.csv")]
+    assert str(folder) not in find_files(str(folder)).paths
+    assert find_files(str(folder / "day=*")).paths == [str(folder / "day=2/b.parquet")]
+    assert find_files(str(folder / "*.csv")).paths == [str(folder / "a.csv")]
     with pytest.raises(InputError, match="there is no log"):
         find_files(str(folder / "*.tsv"))
+
+
+def test_a_linked_folder_is_read_once_and_other_files_are_named(tmp_path):
+    for name in ("logs/a.csv.1", "logs/b.dump", "elsewhere/c.pq"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "logs/linked").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "logs")
+    paths, skipped = find_files(str(tmp_path / "logs"))
+    assert paths == [str(tmp_path / "logs/a.csv.1"), str(tmp_path / "logs/linked/c.pq")]
+    assert skipped == [str(tmp_path / "logs/b.dump")]

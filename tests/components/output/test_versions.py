@@ -8,6 +8,7 @@ from unittest import mock
 
 import pytest
 
+from intentrec.components.logs.find import Found
 from intentrec.components.logs.items import Items
 from intentrec.components.output import pruning
 from intentrec.components.output.history import round_numbers
@@ -63,7 +64,9 @@ def test_each_rollback_goes_further_back_and_serves_as_the_highest_version(site)
 
 def test_after_resume_a_round_continues_from_the_restored_model(site):
     rollback(site.out)
-    assert quick_verdict(site.out, site.config(), [], Items(), cold=True).verdict == "held"
+    assert (
+        quick_verdict(site.out, site.config(), Found([], []), Items(), cold=True).verdict == "held"
+    )
     assert (resume(site.out), resume(site.out)) == (True, False)
     metrics = add_day(site, 9)
     assert (metrics.serving.version, metrics.data.new_events) == (5, len(days(LOG, 8, 10)))

@@ -1,0 +1,1 @@
+"""Whether rounds stay safe when the log goes wrong."""

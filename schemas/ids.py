@@ -1,0 +1,20 @@
+"""How an id is spelled. The log's reader, the client and the commands all follow this."""
+
+import re
+
+POINT_ZERO = r"-?\d+\.0"  # pandas writes whole numbers so, wherever a column has a missing value.
+GUEST = "anonymous:"  # It goes before an `anonymous_id`, to keep guests apart from users.
+
+
+def spell_id(value: object, keep_point_zero: bool = False) -> str:
+    """Returns `value` as training reads it: 123.0 is "123", and a missing value is "".
+
+    Args:
+      value: an id of any type, such as a cell of a DataFrame.
+      keep_point_zero: the setting `data.keep_point_zero`, under which the text "123.0" stays.
+    """
+    text, is_text = str(value), isinstance(value, str)
+    if not is_text and text in ("None", "nan", "<NA>", "NaT"):
+        return ""
+    is_cut = re.fullmatch(POINT_ZERO, text) and not (is_text and keep_point_zero)
+    return text.removesuffix(".0") if is_cut else text
