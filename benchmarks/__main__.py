@@ -11,16 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.accuracy.cases import make_split
+from benchmarks.accuracy.diversity import run_diversity
+from benchmarks.accuracy.new_items import run_new_items
+from benchmarks.accuracy.placements import run_placements
 from benchmarks.accuracy.retraining import run_growth, run_replay
 from benchmarks.accuracy.sasrec import REQUIREMENTS, run_peer
 from benchmarks.accuracy.tasks import TASKS
+from benchmarks.accuracy.trees import TREE_REQUIREMENTS, run_trees
 from benchmarks.learning.enjoyment import run_enjoyment
 from benchmarks.learning.experiments import run_closed_loop, run_intents
 from benchmarks.learning.feedback import run_kuairand, run_returns
 from benchmarks.learning.off_policy import run_off_policy
 from benchmarks.learning.tastes import run_tastes
 from benchmarks.peers import install_peer
-from benchmarks.plots import draw_replay, draw_speed
+from benchmarks.plots import draw_diversity, draw_replay, draw_speed
 from benchmarks.product import run_product
 from benchmarks.protocol.run import run_protocol
 from benchmarks.report import tables
@@ -30,6 +34,7 @@ from benchmarks.speed.formats import run_formats
 from benchmarks.speed.ingest import run_ingest
 from benchmarks.speed.memory import run_memory_speed
 from benchmarks.speed.scale import run_scale
+from benchmarks.speed.server import run_server
 from benchmarks.speed.serving import run_serving
 
 SEEDS = (0, 1, 2)
@@ -65,6 +70,28 @@ def speed(data: Path, work: Path) -> Results:
         ours = run_product(split, ["seed=0"])
         curve = run_peer(python, split, loss, length, PEER_TIME * ours["seconds"], checkpoints=5)
         yield name, {"ours": ours, "peer": curve, "loss": loss, "length": length}
+
+
+def boosted(data: Path, work: Path) -> Results:
+    python = install_peer(work / "trees", *TREE_REQUIREMENTS)
+    for name in TASKS:
+        yield name, run_trees(python, make_split(name, data, work))
+
+
+def new_items(data: Path, work: Path) -> Results:
+    yield "beauty", run_new_items(data, work / "new-items")
+
+
+def diversity(data: Path, work: Path) -> Results:
+    yield from run_diversity(data, work)
+
+
+def placements(data: Path, work: Path) -> Results:
+    yield from run_placements(data, work / "placements")
+
+
+def server(data: Path, work: Path) -> Results:
+    yield from run_server(work / "server")
 
 
 def ablation(data: Path, work: Path) -> Results:
@@ -151,6 +178,7 @@ PARTS: dict[str, Callable[[Path, Path], Results]] = {
     part.__name__: part
     for part in (
         *(ingest, catalogue, accuracy, speed, ablation, replay, growth, soak),
+        *(boosted, new_items, diversity, placements, server),
         *(tastes, feedback, enjoyment, off_policy, closed_loop, intents, serving),
         *(memory_accuracy, memory_speed, protocol, formats, scale),
     )
@@ -179,6 +207,8 @@ def main() -> None:
     print(tables(results))
     if "speed" in results:
         draw_speed(results["speed"], work / "speed.png")
+    if "diversity" in results:
+        draw_diversity(results["diversity"], work / "diversity.png")
     if "replay" in results:
         draw_replay(results["replay"], work / "replay.png")
 

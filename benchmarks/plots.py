@@ -40,3 +40,16 @@ def draw_replay(hours: dict[str, Any], path: Path) -> None:
     seconds.locator_params(axis="x", nbins=5, integer=True)
     figure.legend(loc="outside upper center", ncols=len(RANKERS))
     figure.savefig(path, dpi=110)
+
+
+def draw_diversity(tasks: dict[str, Any], path: Path) -> None:
+    figure = Figure(figsize=(4.2 * len(tasks), 3.2), layout="constrained")
+    panels = figure.subplots(1, len(tasks), squeeze=False)[0]
+    for axes, (name, curves) in zip(panels, tasks.items(), strict=True):
+        for label, points in curves.items():
+            axes.plot(
+                *([p[key] for p in points] for key in ("categories", "ndcg")), ".-", label=label
+            )
+        axes.set(title=name, xlabel="categories in the top ten", ylabel="NDCG@10")
+    panels[0].legend()
+    figure.savefig(path, dpi=110)

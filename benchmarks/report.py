@@ -30,8 +30,12 @@ def tables(results: dict[str, Any]) -> str:
     for part, table in others:
         if part in results:
             found.append(table(results[part]))
-    if "tastes" in results:
-        found.append(rows_of(results["tastes"]))
+    found += [
+        rows_of(results[p])
+        for p in ("tastes", "boosted", "new_items", "placements")
+        if p in results
+    ]
+    found += [rows_of({name: own}) for name, own in results.get("server", {}).items()]
     if "totals" in results.get("soak", {}):
         found.append(rows_of({"soak": results["soak"]["totals"]}))
     found += [rows_of({name: own}) for name, own in results.get("feedback", {}).items()]

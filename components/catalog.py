@@ -37,8 +37,7 @@ def Catalog(
       beam_pipeline: supplied by TFX. Its options say where the tasks run.
 
     Raises:
-      InputError: if the items table shares no item with the log, or a context column has too many
-        distinct values.
+      InputError: if the items table shares no item with the log.
     """
     workers = Workers(beam_pipeline.options, at_end.uri)
     split = files.read_record(plan.uri, SplitPlan)

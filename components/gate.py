@@ -83,7 +83,11 @@ def Gate(
         faults=[f"{name}: {fault.description}" for name, fault in sorted(faults.items())],
         recent_ndcg=start.recent_ndcg,
         recent_leads=start.recent_leads,
-        missing_rewards=0 if split.new_rewarded else split.new_events * split.old_rewarded_share,
+        is_warm=start.warm,
+        is_trial=start.is_trial,
+        missing_rewards=0
+        if split.new_rewarded
+        else split.new_rewardable * split.old_rewarded_share,
     )
     if start.incumbent:
         evidence.refusals = sum(r.incumbent == start.incumbent.model_id for r in summary.refused)

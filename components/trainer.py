@@ -4,6 +4,7 @@ import math
 import os
 import time
 import uuid
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -29,6 +30,10 @@ _TRAINER_SHARE = 0.7  # The Trainer's share of `training.max_seconds`. CatchUp g
 _REPLAY_WEIGHT = 0.3
 # A cold CatchUp and a warm Trainer make these shares of the earlier training's passes.
 _CATCH_UP_SHARE, _WARM_SHARE = 0.75, 0.4
+_EVALUATED = (
+    "serving_default",
+    "log_probabilities",
+)  # Only the Evaluator calls the Trainer's model.
 _WARM_PASSES = (1, 3)
 
 
@@ -47,7 +52,7 @@ def train(args: FnArgs) -> None:
       InputError: if a training worker does not answer.
       RuntimeError: if a training worker fails.
     """
-    job = _Job(args, _TRAINER_SHARE)
+    job = _Job(args, _TRAINER_SHARE, _EVALUATED)
     start, recency = files.read_record(job.base, Start), recency_weights(job.catalog)
     if start.warm and start.state and start.incumbent:
         passes = float(np.clip(start.incumbent.passes * _WARM_SHARE, *_WARM_PASSES))
@@ -82,7 +87,8 @@ def _paths(patterns: list[str]) -> list[str]:
 
 
 class _Job:
-    def __init__(self, args: FnArgs, share_of_time: float) -> None:
+    def __init__(self, args: FnArgs, share_of_time: float, signatures: Sequence[str] = ()) -> None:
+        self._signatures = signatures
         self._started, self._args, self._export = time.perf_counter(), args, args.serving_model_dir
         self.config = Config.model_validate_json(args.custom_config["config"])
         examples = os.path.dirname(os.path.dirname(args.train_files[0]))
@@ -146,7 +152,13 @@ class _Job:
         model_id, folder = uuid.uuid4().hex, os.path.dirname(self._export)
         policy, catalog, figures = training.policy, self.catalog, outcome.figures
         recommender = Recommender(
-            policy, training.batches.trends, catalog, self.config, model_id, training.queries
+            policy,
+            training.batches.trends,
+            catalog,
+            self.config,
+            model_id,
+            training.queries,
+            self._signatures,
         )
         recommender.export(self._export)
         signatures = {name: specs for name, (_, specs) in recommender.signatures.items()}

@@ -29,12 +29,16 @@ class Client:
     Args:
       card: the export's description of what a caller must send.
       exclude_width: the most `exclude_ids` in a row. Shorter lists are padded to this.
-      category_width: the most `categories` in a row. Shorter lists are padded to this.
+      category_width: the most `categories` in a row, likewise.
+      boost_width: the most `boost_ids` in a row, likewise.
+      candidate_width: the most `candidate_ids` in a row, likewise.
     """
 
     card: ExportCard
     exclude_width: int = 100
     category_width: int = 8
+    boost_width: int = 20
+    candidate_width: int = 200
 
     @classmethod
     def for_export(cls, version: str | os.PathLike[str], **widths: int) -> Self:
@@ -42,7 +46,7 @@ class Client:
 
         Args:
           version: a local folder such as DIR/serving/1.
-          **widths: `exclude_width` and `category_width`, to change their defaults.
+          **widths: any of the widths, to change their defaults.
         """
         card = Path(version, "assets.extra", CARD_FILE).read_bytes()
         return cls(ExportCard.model_validate_json(card), **widths)
@@ -77,7 +81,7 @@ class Client:
         if unknown := context.keys() - set(self.card.context):
             raise ValueError(f"the model's context is {self.card.context}, not {sorted(unknown)}")
         rows = sorted(
-            (_millis(event["timestamp"]), self._id(event.get("item_id")), _history_type(event))
+            (_millis(event["timestamp"]), self._id(event.get("item_id")), history_type(event))
             for event in events
         )
         window = Window(np.array([sign_of(kind) != 0 for *_, kind in rows], bool), width)
@@ -132,6 +136,31 @@ class Client:
             "seed": seed,
         }
 
+    def slate_controls(
+        self, diversity: float = 0, boosts: Mapping[str | int, float] | None = None
+    ) -> Instance:
+        """Builds the inputs that `slate` takes beside those of `controls`.
+
+        Args:
+          diversity: from 0, the order of `recommend`, to 1.
+          boosts: a factor on the probability of each of these items, `boost_width` at most.
+
+        Raises:
+          ValueError: if a number is out of range, or there are too many boosts.
+        """
+        factors = list(map(float, (boosts or {}).values()))
+        if not 0 <= diversity <= 1 or not all(0 <= factor < 1e38 for factor in factors):
+            raise ValueError("diversity must be from 0 to 1, and a boost finite and 0 or more")
+        return {
+            "diversity": float(diversity),
+            "boost_ids": self._padded(list(boosts or {}), self.boost_width, "boost_width"),
+            "boost_factors": factors + [1.0] * (self.boost_width - len(factors)),
+        }
+
+    def candidates(self, item_ids: Sequence[str | int]) -> Instance:
+        """Builds the extra input of `rank`, from `candidate_width` of `item_ids` at most."""
+        return {"candidate_ids": self._padded(item_ids, self.candidate_width, "candidate_width")}
+
     def _id(self, value: object) -> str:
         return spell_id(value, self.card.keep_point_zero)
 
@@ -174,7 +203,8 @@ def grpc_request(
     return request
 
 
-def _history_type(event: Mapping[str, Any]) -> str:
+def history_type(event: Mapping[str, Any]) -> str:
+    """The type that `event`, a row of the log, has in a history."""
     logged, numbers = _text(event.get("event_type")), [event.get("reward"), event.get("propensity")]
     if numbers[0] is None:
         return logged

@@ -82,7 +82,7 @@ def open_round(folder: OutputFolder, config: Config, cold: bool) -> tuple[Config
         resolve(config.model.encoder)  # Report a mistyped import path now, long before the Trainer.
     items = take_down(folder, config)
     found = find_log_files(config, folder.own_paths)
-    check_header(found.paths[0], config)
+    check_header(found.paths[-1], config)
     return config, quick_verdict(folder, config, found, items, cold)
 
 

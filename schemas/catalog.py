@@ -9,6 +9,7 @@ from scipy import sparse
 
 UNKNOWN = 0  # In every vocabulary, the name at position i has the index i + 1.
 NEIGHBOUR_OFFSETS = (1, 2, -1, -2)
+COMPANIONS = 24
 LINK_KINDS = 16  # Eight sizes of time gap, times whether the co-visited item was rewarded.
 _PRIOR_REWARDS = 4
 
@@ -34,6 +35,12 @@ class Catalog:
     is_listed: np.ndarray
     vectors: np.ndarray  # Unit vectors, or zeros for an item with none. There may be no columns.
     unavailable: list[str]
+    # The words, labels and bands of numbers that describe the items. They are laid out like the
+    # categories, and each item's weights have a length of 1.
+    attributes: list[str]
+    attribute_starts: np.ndarray
+    attribute_indices: np.ndarray
+    attribute_weights: np.ndarray
 
     # By item index: the log of a reward's long-term worth on this item, over its usual worth.
     log_worth: np.ndarray
@@ -59,6 +66,12 @@ class Catalog:
     neighbour_item: np.ndarray
     neighbour_tick: np.ndarray
     neighbour_link: np.ndarray
+    # One row for each list of an item's COMPANIONS, sorted by item × TICKS + tick. A companion has
+    # five log counts: of its pairs with the item, of those right after it, of the recent ones, of
+    # its own visits, and of all the item's pairs.
+    companion_key: np.ndarray
+    companion_item: np.ndarray
+    companion_counts: np.ndarray
 
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Sums one value per count row into one per item index, UNKNOWN included."""

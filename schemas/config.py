@@ -37,15 +37,24 @@ from intentrec.schemas.events import (
     REQUIRED_COLUMNS,
     SEARCH,
 )
-from intentrec.schemas.numeric import numeric_columns
+from intentrec.schemas.numeric import NUMERIC_FEATURES, Source
 from intentrec.schemas.registry import ENCODERS, MEMORY_ENCODER, MODELS, ModelKind
 
 LOCAL_RUNNER = "FnApiRunner"  # Beam's default would download a binary.
 _DISCOUNT, _CORRECTED_DISCOUNT = 0.1, 0.9
+_SINCE_FORMAT_2 = (
+    "query",
+    "null_ids",
+    "numeric_context",
+    "item_text",
+    "item_numbers",
+    "item_labels",
+)
 _UNJUDGED = {"logs", "items", "report", "output", "beam", "cluster"}
 
 type Share = Annotated[float, Field(ge=0, lt=1)]
 type Minutes = Annotated[float, Field(ge=0.001, le=1_000_000)]
+type ContextName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 type TimeUnit = Literal["s", "ms", "us", "ns"]
 type Time = Annotated[
     datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))
@@ -75,7 +84,11 @@ class Section(BaseModel):
 class DataConfig(Section):
     """How the log is read, and which rows are left out."""
 
-    context: list[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]] | None = None
+    context: list[ContextName] | None = None
+    numeric_context: list[ContextName] = []
+    item_text: list[str] = []
+    item_numbers: list[str] = []
+    item_labels: list[str] = []
     header: list[str] | None = None
     query: Annotated[str, Field(min_length=1, max_length=100_000)] | None = None
     null_ids: list[str] = ["NA", "N/A", "NULL", "null", "None", "NaN", "nan"]
@@ -317,9 +330,17 @@ class Config(Section):
     def context(self) -> list[str]:
         """The context columns to look for."""
         named = self.data.context
-        return list(
-            dict.fromkeys([DEFAULT_CONTEXT, *numeric_columns()] if named is None else named)
-        )
+        named = [DEFAULT_CONTEXT, *self.numeric_columns] if named is None else named
+        return list(dict.fromkeys([*named, *self.data.numeric_context]))
+
+    @property
+    def numeric_features(self) -> dict[str, Source]:
+        """The feature spec, with the columns that the settings add to it."""
+        return NUMERIC_FEATURES | dict.fromkeys(self.data.numeric_context, "column")
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        return [name for name, source in self.numeric_features.items() if source == "column"]
 
     @property
     def log_columns(self) -> dict[str, str]:
@@ -350,7 +371,7 @@ class Config(Section):
     def has_digest(self, stored: str) -> bool:
         """Whether `stored` is the digest of these settings, in this format or in format 1."""
         in_format_1 = self.model_dump(mode="json", exclude=_UNJUDGED)
-        for name in ("query", "null_ids"):  # Format 1 lacked these, which is like their defaults.
+        for name in _SINCE_FORMAT_2:  # To lack one is like having its default.
             if in_format_1["data"][name] == getattr(DataConfig(), name):
                 del in_format_1["data"][name]
         in_format_1["behaviour"]["discount"] = self.behaviour.gamma
@@ -366,7 +387,8 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_column_names(self) -> Self:
         for name in self.context:
-            if name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS and name != "position":
+            is_ours = name in REQUIRED_COLUMNS + OPTIONAL_COLUMNS and name != "position"
+            if is_ours or NUMERIC_FEATURES.get(name) == "history":
                 raise ValueError(f"data.context: {name} has a meaning of its own")
         for name in self.columns:
             if name not in (*self.log_columns, *ITEM_COLUMNS):

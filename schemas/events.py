@@ -15,7 +15,7 @@ OPTIONAL_COLUMNS = (
     *("reward", "propensity", "position", "event_id"),
 )
 ID_COLUMNS = ("user_id", "anonymous_id", "item_id", "event_id")
-ITEM_COLUMNS = ("item_id", "category", "title", "available", "vector")
+ITEM_COLUMNS = ("item_id", "category", "title", "price", "available", "vector")
 DEFAULT_CONTEXT = "device"
 IMPRESSION, CLICK, DISLIKE, SEARCH = "impression", "click", "dislike", "search"
 CATEGORY_SEPARATOR = "|"
@@ -133,6 +133,7 @@ class LogSummary(LogNotes, Record):
     context: list[str]
     rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
     has_logging_policy: bool  # As in `FolderRecord`.
+    drawn: int = 0  # How many events have a propensity, if the log records what was shown.
     contents: str  # A digest of the files' contents, and of the settings that read them.
     items: str  # A digest of the items table, ignoring availability. Empty if there is no table.
     files: int

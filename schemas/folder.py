@@ -45,6 +45,8 @@ class FolderRecord(BaseModel):
         wanted: dict[str, tuple[object, object]] = {"serving.k": (config.serving.k, self.k)}
         if config.data.context is not None:
             wanted["data.context"] = (sorted(config.context), sorted(self.context))
+        elif added := set(config.data.numeric_context) - set(self.context):
+            wanted["data.numeric_context"] = (sorted(added), sorted(self.context))
         outputs = (intent_outputs(config.model), self.intent_outputs)
         wanted["with this model.kind and model.intent, the intent signature"] = outputs
         for name, (asked, fixed) in wanted.items():
@@ -70,6 +72,7 @@ class VersionRecord(Record):
     files: list[str]
     # The earlier version with the same model but another list of unavailable items.
     replaces: int | None = None
+    published_at: datetime | None = None
 
 
 class ModelRecord(Record):
@@ -89,6 +92,10 @@ class ModelRecord(Record):
     batch_size: int
     recent_ndcg: list[float]  # The NDCG at the Gate of its ancestors, and then its own.
     recent_leads: list[Lead] = []  # Likewise, over the best baseline.
+    # If its Gate had too few users to judge it: the latest of its ancestors that was judged.
+    last_judged: str | None = None
+    is_turned: bool = False  # Whether it is corrected, in a folder that began with no impressions.
+    drawn: int = 0  # As in `LogSummary`.
     features: list[str] = _FORMAT_1_FEATURES  # The numeric features that it reads, in order.
 
 
@@ -101,6 +108,13 @@ class Hold(Record):
     version: int  # The version that was restored.
 
 
+class LostTrial(Record):
+    """A corrected policy did not win, when the log had this many `drawn` events."""
+
+    FILE = "trial.json"
+    drawn: int
+
+
 class Start(Record):
     """What a round starts from. The paths and the record are the serving model's, if any."""
 
@@ -108,6 +122,7 @@ class Start(Record):
 
     warm: bool = False
     is_forced_cold: bool = False
+    is_trial: bool = False  # Whether it tries a corrected policy, which ships only if it wins.
     reason: str = ""  # Why the round starts cold although a version is serving.
     version: int | None = None
     export: str | None = None
@@ -116,6 +131,14 @@ class Start(Record):
     # The incumbent's scores, or none if changed settings make them meaningless.
     recent_ndcg: list[float] = []
     recent_leads: list[Lead] = []
+
+    @property
+    def is_turned(self) -> bool:
+        return self.is_trial or bool(self.incumbent and self.incumbent.is_turned)
+
+    @property
+    def is_unjudged(self) -> bool:
+        return bool(self.incumbent and self.incumbent.last_judged)
 
 
 class CatalogLink(Record):

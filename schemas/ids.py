@@ -3,6 +3,11 @@
 import re
 
 POINT_ZERO = r"-?\d+\.0"  # pandas writes whole numbers so, wherever a column has a missing value.
+# An id that has lost digits to scientific notation, and an object in the place of an id.
+NO_ID_PATTERNS = ROUNDED, AN_OBJECT = (
+    r"^\d(\.\d+)?[eE]\+\d\d$",
+    r"""^(anonymous:)?(\x00\{|\{\s*["'].*:.*\}$)""",
+)
 GUEST = "anonymous:"  # It goes before an `anonymous_id`, to keep guests apart from users.
 
 

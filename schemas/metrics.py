@@ -100,6 +100,8 @@ class GateResult(Record):
     reward_against: dict[str, RewardDifference] = {}
     recent_ndcg: list[float]  # What later rounds are held to, if this model ships.
     recent_leads: list[Lead] = []  # Likewise.
+    is_judged: bool = True  # False where a warm round had too few users to be sure of much.
+    has_collapsed: bool = False
     best_baseline: str | None = None
     # After a refusal: the first time of the new events that are to blame, and the first after them.
     blamed: tuple[int, int] | None = None
@@ -204,6 +206,8 @@ class Metrics(Record):
     reason: str
     settings: str  # The digest of the round's settings.
     data: DataMetrics
+    # After a refusal whose events the next round takes up again: the version that serves meanwhile.
+    restored: int | None = None
     model_id: str | None = None
     start: Literal["warm", "cold"] | None = None
     training: dict[str, TrainingSummary] = {}

@@ -12,7 +12,13 @@ CARD_FILE = "intentrec.json"
 UNAVAILABLE_FILE = "assets/unavailable_items"
 INTENT_WIDTH = 4  # y has five columns or more, so z is always a bottleneck.
 MAX_K = 10_000
-MAX_WIDTHS = {"item_ids": 100_000, "exclude_ids": 100_000, "categories": 1_000}
+MAX_WIDTHS = {
+    "item_ids": 100_000,
+    "exclude_ids": 100_000,
+    "categories": 1_000,
+    "candidate_ids": 100_000,
+    "boost_ids": 10_000,
+}
 
 
 class ExportCard(BaseModel):

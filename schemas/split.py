@@ -7,6 +7,7 @@ from intentrec.schemas.events import EventStatus
 from intentrec.schemas.records import Record
 
 TICKS = 2048
+JUDGING_USERS = 50  # A warm round whose Gate has fewer users is not yet judged.
 
 
 class UserSample(BaseModel):
@@ -50,8 +51,13 @@ class SplitPlan(Record):
     validation: UserSample
     test: UserSample
     gate: UserSample
+    # Whether the events that earlier rounds withheld stay so, and join the Gate's sample, because
+    # they have been too few to judge by.
+    pools_withheld: bool = False
     rows_waiting: int  # Dated after the log's end.
     new_events: int  # Events that are new or revised, up to the log's end.
+    # The same, but without impressions in a folder that began with none.
+    new_rewardable: int = 0
     new_rewarded: int  # How many of the new events earn a reward.
     old_rewarded_share: float
 

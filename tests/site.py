@@ -55,7 +55,7 @@ class Site:
     def events(self):
         return event_table(self.work / "events", self.summary.shards)
 
-    def finish(self, passed=True):
+    def finish(self, passed=True, **found):
         """The Pusher, given a stand-in for a model and the Gate's word."""
         model_id, model = uuid.uuid4().hex, self.work / "model"
         for name in (
@@ -84,6 +84,7 @@ class Site:
             against={},
             recent_ndcg=[0.5],
             drift=[],
+            **found,
             blamed=blamed_span(
                 str(self.work / "events"),
                 self.data.plan,

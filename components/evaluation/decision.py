@@ -20,6 +20,7 @@ from intentrec.schemas.metrics import (
     RewardDifference,
     RewardEstimates,
 )
+from intentrec.schemas.split import JUDGING_USERS
 
 MIN_USERS = 10
 RECENT_ROUNDS, RECENT_LEADS = 5, 24
@@ -45,6 +46,8 @@ class Evidence:
       drift: a sentence for each drift. These are reported, but refuse nothing.
       recent_ndcg: the scores of the latest published rounds, oldest first.
       recent_leads: their leads over the best baseline, over more rounds.
+      is_warm: whether the round continued from the serving model.
+      is_trial: as in `Start`.
       refusals: how many rounds were refused since the serving model was published.
       missing_rewards: if no new event earns a reward, how many should have. Otherwise 0.
     """
@@ -55,6 +58,8 @@ class Evidence:
     drift: list[str] = field(default_factory=list)
     recent_ndcg: list[float] = field(default_factory=list)
     recent_leads: list[Lead] = field(default_factory=list)
+    is_warm: bool = False
+    is_trial: bool = False
     refusals: int = 0
     missing_rewards: float = 0
 
@@ -70,11 +75,14 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     against = {name: own.against(name) for name, own in samples.items() if own.users >= MIN_USERS}
     simple = [name for name in against if name != INCUMBENT]
     best = max(simple, key=lambda name: against[name].rival_ndcg, default=None)
+    users = max(fair.users, evidence.findings.ordered.users if evidence.findings.ordered else 0)
+    is_judged = users >= JUDGING_USERS or not (evidence.is_warm and settings.enabled)
     recent, has_collapsed = evidence.recent_ndcg, False
     if fair.users >= MIN_USERS:
         has_collapsed = bool(recent) and _is_far_below(fair, median(recent))
         # If this model ships despite a collapse, its score is the one to expect from now on.
-        recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
+        if is_judged:
+            recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
     by_reward, collapse = _reward_differences(evidence.findings), ""
     if evidence.by_return:
         # A corrected policy's NDCG moves with the logging policy, so a fall may be harmless. It is
@@ -97,9 +105,14 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     if best:
         lead = Lead.model_validate({"measure": "ndcg"} | compared[best].model_dump())
         slide = _describe_slide(lead, best, compared.get(INCUMBENT), evidence.recent_leads)
-        leads = [*([] if has_collapsed or slide else leads), lead][-RECENT_LEADS:]
+        if is_judged:
+            leads = [*([] if has_collapsed or slide else leads), lead][-RECENT_LEADS:]
     faults = " ".join(filter(None, [collapse, slide]))
     passed, reason = _judge(evidence, settings, compared, best, faults)
+    if passed and evidence.is_trial:
+        passed = INCUMBENT in compared and compared[INCUMBENT].low > 0
+        outcome = "wins, and takes over" if passed else "does not win, so rounds go on without it"
+        reason = f"A corrected policy {outcome}. {reason}"
     return GateResult(
         passed=passed,
         reason=reason,
@@ -108,6 +121,8 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         reward_against=by_reward,
         recent_ndcg=recent,
         recent_leads=leads,
+        is_judged=is_judged,
+        has_collapsed=bool(collapse),
         best_baseline=best,
         drift=evidence.drift,
     )

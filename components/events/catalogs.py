@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
+from intentrec.components.events.attributes import attributes_of
+from intentrec.components.events.companions import find_companions
 from intentrec.components.events.counting import count_shard, part_path, sum_by_key
 from intentrec.components.events.event_table import encode
 from intentrec.components.events.worth import log_worth
 from intentrec.components.logs.items import Items
-from intentrec.components.logs.limits import check_context_count
 from intentrec.components.runtime import files
 from intentrec.components.runtime.workers import Workers
 from intentrec.models.features.tastes import fit_tastes
@@ -22,7 +24,6 @@ from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS, UNKNOWN
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR, LogSummary, context_field
-from intentrec.schemas.numeric import numeric_columns
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
 # This many values of a context column get an embedding. Rarer ones share that of the unknown.
@@ -64,6 +65,7 @@ def build_catalogs(
             summary=summary,
             fresh_since=plan.validation.since,
             is_corrected=bool(returns),
+            numeric=config.numeric_columns,
         ),
         outputs,
     )
@@ -75,6 +77,7 @@ def _merge(
     summary: LogSummary,
     fresh_since: int,
     is_corrected: bool,
+    numeric: list[str],
 ) -> None:
     period, folder = output
 
@@ -112,7 +115,11 @@ def _merge(
         disliked_types=[name for name, reward in summary.rewards.items() if reward < 0],
         rewarded_share=types.rewarded.sum() / types.with_item.sum(),
         log_worth=np.append(0, worth.reindex(items, fill_value=0)).astype(np.float32),
-        contexts={name: _commonest(name, parts(context_field(name))) for name in summary.context},
+        # The embedding of a numeric column only says whether the number is missing.
+        contexts={
+            name: [""] if name in numeric else _commonest(parts(context_field(name)))
+            for name in summary.context
+        },
         has_logging_policy=summary.has_logging_policy,
         ticks=np.array(period.ticks),
         fresh_since=fresh_since,
@@ -124,7 +131,8 @@ def _merge(
         **_listed(newest.row.to_numpy(), table),
         **_tastes(parts("cells") if is_corrected else None, items),
         **_categories(pa.array(newest.category, pa.string())),
-        **_sorted_visits(visits),
+        **(in_order := _sorted_visits(visits)),
+        **find_companions(in_order),
     )
     with files.create_file(files.join(folder, _FILE)) as file:
         catalog.save(file)
@@ -171,7 +179,17 @@ def _with_listed(logged: pd.DataFrame, table: Items) -> pd.DataFrame:
 def _listed(row: np.ndarray, table: Items) -> dict[str, Any]:
     row, vectors = np.append(-1, row), np.pad(table.vectors, [(0, 1), (0, 0)])
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
-    return {"is_listed": row >= 0, "vectors": vectors[row], "unavailable": table.unavailable}
+    names, matrix = attributes_of(table.table)
+    matrix = sparse.vstack([matrix, sparse.csr_matrix((1, len(names)))], "csr", np.float32)[row]
+    return {
+        "is_listed": row >= 0,
+        "vectors": vectors[row],
+        "unavailable": table.unavailable,
+        "attributes": names,
+        "attribute_starts": matrix.indptr.astype(np.int32),
+        "attribute_indices": matrix.indices.astype(np.int32) + 1,
+        "attribute_weights": matrix.data,
+    }
 
 
 def _tastes(parts: Iterable[pa.Table] | None, items: pd.Index) -> dict[str, Any]:
@@ -184,12 +202,8 @@ def _tastes(parts: Iterable[pa.Table] | None, items: pd.Index) -> dict[str, Any]
     return {"taste_vectors": vectors, "taste_shares": shares}
 
 
-def _commonest(name: str, parts: Iterable[pa.Table]) -> list[str]:
-    if name in numeric_columns():  # Its embedding only says whether the number is missing.
-        return [""]
-    values = _sum_values(parts)
-    check_context_count(name, len(values))
-    return sorted(values.rows.nlargest(_EMBEDDED_VALUES).index)
+def _commonest(parts: Iterable[pa.Table]) -> list[str]:
+    return sorted(_sum_values(parts).rows.nlargest(_EMBEDDED_VALUES).index)
 
 
 def _sum_values(parts: Iterable[pa.Table]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from intentrec.components.events.overlaps import without_overlaps
 from intentrec.components.events.shards import ShardCounts, ShardWriter
 from intentrec.components.events.shuffle import shuffle
 from intentrec.components.logs.cache import FileCache
-from intentrec.components.logs.find import find_log_files
+from intentrec.components.logs.find import find_log_files, is_served
 from intentrec.components.logs.items import read_items
 from intentrec.components.logs.parse import ParsedFile
 from intentrec.components.logs.rewards import settle_rewards
@@ -65,7 +65,8 @@ def ingest(
     check_whole_numbers(log.decimals)
     items = read_items(config)
     items.save(folder)
-    context = _settle_context(config, out, log.columns | items.columns)
+    own = {name for path, file in by_path.items() if not is_served(path) for name in file.columns}
+    context = _settle_context(config, out, (own or log.columns) | items.columns)
     earlier = start.incumbent if not start.is_forced_cold else None
     implied = earlier.rewards if earlier and earlier.settings.rewards is None else {}
     rewards = settle_rewards(config.rewards, list(by_path.values()), implied)
@@ -100,11 +101,14 @@ def ingest(
     for found in workers.map(revise, range(len(shards) if refused or surges or bounds else 0)):
         changed.update(found)
     files.remove_tree(scratch)
+    record = out.read_record()
+    is_shown = sum(n["shown"] for n in counts) > _LEAST_SHOWN * sum(n["with_item"] for n in counts)
     summary = LogSummary(
         shards=len(shards),
         context=context,
         rewards=dict(sorted(rewards.items())),
-        has_logging_policy=_has_logging_policy(out, counts),
+        has_logging_policy=start.is_turned or (record.has_logging_policy if record else is_shown),
+        drawn=sum(n["drawn"] for n in counts) * is_shown,
         contents=contents,
         items=items.digest,
         files=len(paths),
@@ -136,18 +140,12 @@ def ingest(
 def _settle_context(config: Config, out: OutputFolder, columns: set[str]) -> list[str]:
     """A folder keeps its context columns, even if the log has since gained or lost one."""
     record = out.read_record()
-    for name in (*config.columns, *(config.data.context or ())):
+    for name in (*config.columns, *(config.data.context or ()), *config.data.numeric_context):
         if name not in columns and not (record and name in record.context):
             raise InputError(
                 f"no file of the log has the column {config.columns.get(name, name)!r}"
             )
     return record.context if record else [name for name in config.context if name in columns]
-
-
-def _has_logging_policy(out: OutputFolder, counts: list[ShardCounts]) -> bool:
-    if record := out.read_record():
-        return record.has_logging_policy
-    return sum(n["shown"] for n in counts) > _LEAST_SHOWN * sum(n["with_item"] for n in counts)
 
 
 def _check_loss(start: Start, found: int) -> None:

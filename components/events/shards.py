@@ -36,6 +36,7 @@ class ShardCounts(TypedDict):
     new: int
     with_item: int
     shown: int  # Impressions, and other events with a propensity.
+    drawn: int  # Events with a propensity.
     refused: list[int]  # How many events of each refused round were found.
     sizes: Sizes  # Empty if the shard's rewards are not to be bounded.
 
@@ -107,6 +108,7 @@ class ShardWriter:
             repeated=repeated,
             sizes=reward_sizes(Shard(table), self.bounded_rows) if self.bounded_rows else {},
             kept=len(table),
+            drawn=int((shard.propensity > 0).sum()),
             excluded=excluded,
             new=int((status == EventStatus.NEW).sum()),
             with_item=int((shard.item >= 0).sum()),
@@ -140,7 +142,7 @@ class ShardWriter:
         return Revision(
             refused=int(is_refused.sum()),
             surging=int(is_surging.sum()),
-            surging_ids=len(np.unique(shard.user[is_surging & is_new])),
+            surging_ids=len(np.unique(shard.user[is_surging])),
             new=int((is_new & ~is_kept).sum()),
             bounded=int((is_kept & (reward != shard.reward)).sum()),
         )

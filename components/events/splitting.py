@@ -17,7 +17,7 @@ from intentrec.schemas.events import (
     LogSummary,
     to_millis,
 )
-from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample, in_tail
+from intentrec.schemas.split import JUDGING_USERS, TICKS, Period, SplitPlan, UserSample, in_tail
 
 MIN_EVENTS = 20
 GATE_USERS = 2_000
@@ -45,13 +45,14 @@ class _Table:
         return np.sort(np.concatenate(list(kept)))
 
 
-def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
+def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = False) -> SplitPlan:
     """Plans a round's split in time and among users, as docs/pipeline.md describes.
 
     Args:
       events: the event table's folder.
       config: the settings.
       warm: whether the round continues from the incumbent, and so splits only its new events.
+      is_unjudged: whether the incumbent's Gate had too few users to judge it.
 
     Raises:
       InputError: if the log is too small, `split.cutoff` lies outside it, or no event before the
@@ -81,7 +82,7 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
 
     earlier = table.times(stride, lambda shard: (shard.time <= end) & ~is_tail(shard))[-learned:]
     tail, reward = _LowestHashes(TEST_USERS), 0.0
-    waiting = new = new_rewarded = old = old_rewarded = 0
+    waiting = new = rewardable = new_rewarded = old = old_rewarded = 0
     for shard in table.shards():
         is_due, is_rewarded = shard.time <= end, shard.reward > 0
         is_new = np.isin(shard.status, (EventStatus.NEW, EventStatus.REVISED)) & is_due
@@ -89,6 +90,9 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
         reward += shard.reward[is_due & ~is_tail(shard)].sum()
         waiting += int((~is_due).sum())
         new += int(is_new.sum())
+        rewardable += int(
+            (is_new & (~shard.is_impression | table.summary.has_logging_policy)).sum()
+        )
         new_rewarded += int((is_new & is_rewarded).sum())
         is_old = is_due & ~is_new
         old += int(is_old.sum())
@@ -111,8 +115,10 @@ def split(events: str, config: Config, warm: bool = False) -> SplitPlan:
         else _validation(table, earlier, stride, cutoff, bounds),
         test=tail.sample(tail.count, cutoff),
         gate=tail.sample(min(withheld, GATE_USERS), cutoff),
+        pools_withheld=warm and is_unjudged and withheld < JUDGING_USERS,
         rows_waiting=waiting,
         new_events=new,
+        new_rewardable=rewardable,
         new_rewarded=new_rewarded,
         old_rewarded_share=old_rewarded / max(old, 1),
     )
@@ -212,7 +218,8 @@ class _LowestHashes:
 
 def is_withheld(shard: Shard, plan: SplitPlan) -> np.ndarray:
     """Whether each event of `shard` is in the Gate's sample, which neither Trainer learns."""
-    return plan.is_tail(shard.time, shard.status) & plan.gate.holds(shard.user_hash, shard.time)
+    is_own = plan.is_tail(shard.time, shard.status) & plan.gate.holds(shard.user_hash, shard.time)
+    return is_own | ((shard.status == EventStatus.WITHHELD) & plan.pools_withheld)
 
 
 def learnable(shard: Shard, plan: SplitPlan, period: Period) -> Shard:
@@ -224,5 +231,7 @@ def learnable(shard: Shard, plan: SplitPlan, period: Period) -> Shard:
       period: `plan.before_cutoff`, which hides the tail, or `plan.before_end`, which hides only the
         Gate's sample.
     """
-    hidden = is_withheld(shard, plan) if period.has_tail else plan.is_tail(shard.time, shard.status)
+    hidden = is_withheld(shard, plan)
+    if not period.has_tail:
+        hidden |= plan.is_tail(shard.time, shard.status)
     return shard.where((shard.time < period.stop) & ~hidden)

@@ -11,7 +11,6 @@ from intentrec.components.examples.targets import TrainingTargets
 from intentrec.components.runtime import files
 from intentrec.schemas.events import EventStatus, context_field
 from intentrec.schemas.history import Window, ranges
-from intentrec.schemas.split import UserSample
 
 # These budgets are divided among the sample's users, so that scoring has a bounded cost.
 _REWARDED_REQUESTS, _LOGGED_REQUESTS = 4_000, 10_000
@@ -45,7 +44,12 @@ def read_cases(folder: str) -> HeldOut:
 
 
 def write_cases(
-    folder: str, number: int, shard: Shard, sample: UserSample, late: TrainingTargets
+    folder: str,
+    number: int,
+    shard: Shard,
+    is_held_out: np.ndarray,
+    users: int,
+    late: TrainingTargets,
 ) -> None:
     """Writes one shard's part of both `HeldOut` tables.
 
@@ -53,17 +57,19 @@ def write_cases(
       folder: the folder of the cases.
       number: the shard's number.
       shard: all of the shard's events.
-      sample: the users whose actions in the tail become cases.
+      is_held_out: [events], which of them become cases.
+      users: about how many users all the shards hold out.
       late: CatchUp's training targets, for the plan, the layout and the unavailable items.
     """
     plan, stop = late.plan, late.period.stop
-    shard = shard.where(sample.holds(shard.user_hash, np.array(stop)) & (shard.time < stop))
+    is_needed = np.isin(shard.user, shard.user[is_held_out]) & (shard.time < stop)
+    shard, is_held_out = shard.where(is_needed), is_held_out[is_needed]
     actions = Actions.of(shard, stop, late.layout.settings)
     # Withheld events can be old, which would count against a model that has learned newer ones. So
     # they are a fair test only when nothing is new.
     fair = EventStatus.NEW if plan.new_events else EventStatus.WITHHELD
     is_fair = (shard.status == fair) | plan.warm
-    is_held_out = actions.is_action & shard.is_counted & plan.is_tail(shard.time, shard.status)
+    is_held_out &= actions.is_action & shard.is_counted
     # No ranker may return an unavailable item, so actions on those items are not tested.
     is_held_out &= shard.indices_in("item_id", pa.array(late.unavailable, pa.string())) == 0
     kinds = {
@@ -71,7 +77,7 @@ def write_cases(
         "logged": ((actions.propensity > 0) | late.learns_unrewarded, _LOGGED_REQUESTS),
     }
     for kind, (is_wanted, requests) in kinds.items():
-        per_user = max(requests // max(sample.users, 1), _LEAST_PER_USER)
+        per_user = max(requests // max(users, 1), _LEAST_PER_USER)
         rows, layout = np.flatnonzero(is_held_out & is_wanted), late.layout
         cases = requests_for(
             shard, rows, actions, is_fair, layout.context, layout.settings.history, per_user

@@ -11,6 +11,7 @@ from tfx_bsl.coders.example_coder import RecordBatchToExamples
 from intentrec.components.evaluation.drift import EVENTS_SPLIT, describe_events
 from intentrec.components.events.catalogs import read_catalog
 from intentrec.components.events.event_table import Shard
+from intentrec.components.events.splitting import is_withheld
 from intentrec.components.examples.cases import write_cases
 from intentrec.components.examples.targets import TrainingTargets
 from intentrec.components.runtime import files
@@ -93,8 +94,13 @@ class _Job:
         _write_examples(outputs.sample, "train", number, map(self._sample, fresh[:1]))
         _write_examples(outputs.sample, EVENTS_SPLIT, number, [self._newest_events(whole)])
 
-        for users, folder in ((plan.test, outputs.test_cases), (plan.gate, outputs.gate_cases)):
-            write_cases(folder, number, whole, users, self.late)
+        is_tested = plan.is_tail(whole.time, whole.status) & plan.test.holds(
+            whole.user_hash, whole.time
+        )
+        write_cases(outputs.test_cases, number, whole, is_tested, plan.test.users, self.late)
+        write_cases(
+            outputs.gate_cases, number, whole, is_withheld(whole, plan), plan.gate.users, self.late
+        )
         return count
 
     def _newest_events(self, shard: Shard) -> pa.RecordBatch:
@@ -102,7 +108,7 @@ class _Job:
         is_newest = plan.is_tail(shard.time, shard.status)
         if plan.warm:
             is_newest = (shard.status == EventStatus.NEW) & (shard.time < plan.before_end.stop)
-        rows = np.flatnonzero(is_newest)
+        rows = np.flatnonzero(is_newest & shard.is_counted)
         stride = 1 + len(rows) * self.summary.shards // _DESCRIBED_EVENTS
         return describe_events(shard, rows[::stride], self.summary.context)
 

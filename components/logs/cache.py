@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from intentrec.components.logs.columns import Wanted, partitions
+from intentrec.components.logs.find import is_served
 from intentrec.components.logs.formats.read import named_faults
 from intentrec.components.logs.parse import REJECTED, ParsedFile, parse_file
 from intentrec.components.logs.values.times import settle_order
@@ -83,9 +84,9 @@ class FileCache:
         # A file that leaves open whether its days come first follows the files that do not.
         shown, again = {order for file in parsed.values() for order in file.orders}, {}
         for path, key in keys.items():
-            if (file := parsed[key]).unsettled:
+            if (file := parsed[key]).unsettled or len(file.orders) > 1:
                 with named_faults(path):
-                    is_day_first = settle_order(file.orders or shown, file.unsettled)
+                    is_day_first = settle_order(file.orders or shown, file.unsettled or "column")
                 if is_day_first != file.is_day_first:
                     again[key] = key, path, is_day_first
         self._parse_into(parsed, list(again.values()), map_tasks)
@@ -111,12 +112,14 @@ class FileCache:
     def _reading(self) -> str:
         config = self._config
         settings = config.data.model_dump(include=set(READING))
-        return digest_of((_PARSER, config.log_columns, config.context, settings))
+        return digest_of(
+            (_PARSER, config.log_columns, config.context, config.numeric_columns, settings)
+        )
 
     def _key(self, path: str, digest: str) -> str:
         needs = Wanted.of_log(self._config).needs
         columns = {name: value for name, value in partitions(path).items() if needs(name)}
-        return digest_of((self._reading, digest, columns))
+        return digest_of((self._reading, digest, columns, is_served(path)))
 
 
 def _key_of(name: str) -> str | None:

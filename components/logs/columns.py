@@ -55,7 +55,9 @@ class Wanted:
     @classmethod
     def of_items(cls, config: Config) -> Self:
         names = {name: (config.columns.get(name, name), name) for name in ITEM_COLUMNS}
-        return cls(dict(names), ("item_id",), null_ids=config.data.null_ids)
+        data = config.data
+        more = {name: (name,) for name in (*data.item_text, *data.item_numbers, *data.item_labels)}
+        return cls({**more, **names}, ("item_id",), null_ids=data.null_ids)
 
     def needs(self, path: str) -> bool:
         """Whether to read the column at the dotted `path`, or anything that is nested in it."""

@@ -11,9 +11,10 @@ from apache_beam.io.filesystems import FileSystems
 
 from intentrec.components.logs.lakehouse import live_files
 from intentrec.components.runtime import files
-from intentrec.schemas.config import Config
+from intentrec.schemas.config import Config, DataConfig
 from intentrec.schemas.errors import InputError
 
+SERVED = "intentrec-served"  # `intentrec serve` writes into the log's subfolder of this name.
 # A table's ending may be followed by a rotation's number or date, and by a compression's ending.
 # Hive's, Hadoop's and ExampleGen's parts have none.
 _TABLE = re.compile(
@@ -22,11 +23,13 @@ _TABLE = re.compile(
     re.IGNORECASE,
 )
 _UNREADABLE = re.compile(r"\.(snappy|xlsx?|orc|avro|deflate|7z|rar|tar(\.\w+)?|tgz)$", re.I)
-_NO_DATA = re.compile(r"/(readme|licen[cs]e)[^/]*$|\.(md|ya?ml|crc|py|html?|pdf|log)$", re.I)
+_NO_DATA = re.compile(
+    r"/(readme|licen[cs]e)[^/]*$|\.(md|ya?ml|crc|py|html?|pdf)$|/intentrec\.log$", re.I
+)
 
 
 class Found(NamedTuple):
-    """The sorted `paths` of the tables at a source, and the files there that are `skipped`."""
+    """The `paths` of the tables at a source, and the files there that are `skipped`."""
 
     paths: list[str]
     skipped: list[str]
@@ -60,19 +63,48 @@ def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") 
         raise InputError(f"{path} is in a format that is not read. Save it as CSV or Parquet.")
     # Files with other endings are tables only where nothing else could be.
     others = [path for path in found if not _TABLE.search(path) and not _NO_DATA.search(path)]
-    if tables := list(filter(_TABLE.search, found)):
-        return Found(tables, others)
-    return Found(others or found, [])
+    served, tables = (
+        list(filter(is_served, found)),
+        [p for p in found if _TABLE.search(p) and not is_served(p)],
+    )
+    return Found(
+        served + (tables or others or [p for p in found if not served]), others if tables else []
+    )
 
 
-def _listed(source: str) -> list[str]:
+def is_served(path: str) -> bool:
+    """Whether `intentrec serve` wrote the file at `path`."""
+    return bool(re.search(rf"/{SERVED}/[^/]*\.parquet$", path))
+
+
+def reading_of(path: str, config: Config) -> Config:
+    """The settings to read `path` with. Those for the team's own files do not apply to ours."""
+    if not is_served(path):
+        return config
+    data = DataConfig(
+        context=config.context, numeric_context=config.data.numeric_context, keep_point_zero=True
+    )
+    return Config(logs=config.logs, data=data)
+
+
+def would_read(source: str, folder: str) -> bool:
+    """Whether the log `source` would include Parquet files in the local `folder`."""
+    source, path = files.absolute(source), os.path.join(folder, "0.parquet")
+    if not glob.has_magic(source) or os.path.exists(source):
+        source, path = os.path.realpath(source), os.path.realpath(path)
+    return bool(files.is_local(source) and _listed(source, [path]) and live_files([path]) == [path])
+
+
+def _listed(source: str, among: list[str] | None = None) -> list[str]:
     is_glob = glob.has_magic(source) and not files.exists(source)
     root = os.path.dirname(re.split(r"[*?[]", source)[0]) if is_glob else source
     pattern = source if is_glob else glob.escape(source)
     patterns = [pattern, files.join(pattern, "**")]
     if files.is_local(source):  # Beam's listing does not follow links.
         one, other = (re.compile(FileSystem.translate_pattern(own)) for own in patterns)
-        paths = [path for path in _walk(root, set()) if one.match(path) or other.match(path)]
+        paths = [
+            path for path in among or _walk(root, set()) if one.match(path) or other.match(path)
+        ]
     else:
         itself, inside = (
             [entry.path for entry in m.metadata_list] for m in FileSystems.match(patterns)

@@ -37,7 +37,9 @@ _SCHEMA = pa.schema(
         "vector": pa.list_(pa.float32()),
     }
 )
-_TITLE_LENGTH = 500
+# The table's other columns have their names after one of these.
+TEXT, NUMBER, LABEL = "text:", "number:", "label:"
+_TEXT_LENGTH = 1_000
 _WORDS = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
 
 
@@ -66,7 +68,7 @@ class Items:
         """A digest of all but availability, which needs no training."""
         if not len(self.table):
             return ""
-        text = self.table.select(["item_id", "category", "title"]).to_pandas()
+        text = self.table.drop_columns(["available", "vector"]).to_pandas()
         text = text if text.title.any() else text.drop(columns="title")
         rows = pd.util.hash_pandas_object(text, index=False).to_numpy()
         return hashlib.sha256(rows.tobytes() + self.vectors.tobytes()).hexdigest()[:32]
@@ -99,7 +101,7 @@ def read_items(config: Config) -> Items:
     """
     if config.items is None:
         return Items()
-    tables, columns, whole = [_SCHEMA.empty_table()], set[str](), WholeNumbers()
+    tables, columns, whole = list[pa.Table](), set[str](), WholeNumbers()
     for path in find_files(config.items, what="items table").paths:
         with read_chunks(path, Wanted.of_items(config)) as chunks:
             for chunk in chunks:
@@ -108,9 +110,15 @@ def read_items(config: Config) -> Items:
                 columns.update(chunk.columns)
                 tables += [_type_rows(chunk, config, whole)] if len(chunk) else []
     check_whole_numbers(whole.examples)
-    table = pa.concat_tables(tables)
-    if not len(table):
+    if not tables:
         raise InputError(f"the items table {config.items} has no rows")
+    table, data = pa.concat_tables(tables), config.data
+    for name in {*data.item_text, *data.item_numbers, *data.item_labels} - columns:
+        raise InputError(f"the items table has no column {name!r}")
+    if "price" not in columns:
+        table = table.drop_columns(f"{NUMBER}price")
+    if not len(table):
+        raise InputError(f"the items table {config.items} has no row with an item_id")
     widths = set(pc.unique(pc.list_value_length(table["vector"])).to_pylist()) - {0}
     if len(widths) > 1 or max(widths, default=0) > MAX_VECTOR_WIDTH:
         raise InputError(
@@ -136,9 +144,23 @@ def _type_rows(chunk: Chunk, config: Config, whole: WholeNumbers) -> pa.Table:
     for reason, is_bad in (*faults, *item_faults(item, category)):
         for row in np.flatnonzero(is_bad)[:1]:
             raise InputError(f"{reason}, for {item[row].as_py()[:80]!r}: {words[row][:40]!r}")
-    title = pc.utf8_slice_codeunits(as_text("title", given["title"]), 0, _TITLE_LENGTH)
-    columns = [item, category, flag != 0, pc.utf8_trim_whitespace(title), _vectors(given["vector"])]
-    return pa.table(columns, schema=_SCHEMA).filter(has_id)
+
+    def text(name: str) -> pa.Array:
+        cells = as_text(name, given.get(name, pa.repeat("", len(chunk))))
+        return pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells, 0, _TEXT_LENGTH))
+
+    columns = [item, category, flag != 0, text("title"), _vectors(given["vector"])]
+    table, data = pa.table(columns, schema=_SCHEMA), config.data
+    for kind, names in ((TEXT, data.item_text), (LABEL, data.item_labels)):
+        for name in dict.fromkeys(names):
+            table = table.append_column(kind + name, text(name))
+    for name in dict.fromkeys(["price", *data.item_numbers]):
+        # A number only describes its item, so one that cannot be read is merely missing.
+        numbers = as_numbers(pc.replace_substring_regex(text(name), r"\p{Sc}", ""))
+        table = table.append_column(
+            NUMBER + name, [np.where(np.isfinite(numbers), numbers, np.nan)]
+        )
+    return table.filter(has_id)
 
 
 def _vectors(column: pa.Array) -> pa.Array:
@@ -161,16 +183,14 @@ def _one_row_each(table: pa.Table) -> pa.Table:
     rows = table.drop_columns("vector").to_pandas()
     # Keep an item's vector of greatest norm, so that the order of the rows does not decide.
     rows = rows.assign(length=np.square(Items(table).vectors).sum(1))
-    kept = rows.sort_values(["item_id", "length", "title"]).drop_duplicates("item_id", keep="last")
+    kept = rows.sort_values(["item_id", "length", *rows.columns[3:-1]]).drop_duplicates(
+        "item_id", keep="last"
+    )
     repeated = rows[rows.duplicated("item_id", keep=False) & (rows.category != "")]
     joined = repeated.groupby("item_id").category.agg(
         lambda names: CATEGORY_SEPARATOR.join(sorted(set(names)))
     )
-    columns = [
-        kept.item_id,
-        kept.item_id.map(joined).fillna(kept.category),
-        ~kept.item_id.isin(rows.item_id[~rows.available]),
-        kept.title,
-        table["vector"].take(kept.index.to_numpy()),
-    ]
-    return pa.table(columns, schema=_SCHEMA)
+    table = table.take(kept.index.to_numpy())
+    category = pa.array(kept.item_id.map(joined).fillna(kept.category), pa.string())
+    is_available = pa.array(~kept.item_id.isin(rows.item_id[~rows.available]))
+    return table.set_column(1, "category", category).set_column(2, "available", is_available)

@@ -40,7 +40,9 @@ def live_files(paths: list[str]) -> list[str]:
 def _roots(folder: str) -> list[str]:
     """Where the table that holds `folder` could begin: above its partitions and Iceberg's data."""
     name, parent = os.path.basename(folder), os.path.dirname(folder)
-    is_inner = "=" in name or name == "data" or (len(name) <= 4 and name.isalnum())
+    is_inner = (
+        "=" in name or name in ("data", "intentrec-served") or (len(name) <= 4 and name.isalnum())
+    )
     return [folder, *(_roots(parent) if is_inner and not parent.endswith(":") else [])]
 
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from intentrec.components.events.event_table import hash_rows
 from intentrec.components.logs.columns import Wanted
+from intentrec.components.logs.find import is_served, reading_of
 from intentrec.components.logs.formats.chunks import Chunk
 from intentrec.components.logs.formats.read import read_chunks
 from intentrec.components.logs.limits import check_context_count, check_type_count
@@ -24,7 +25,6 @@ from intentrec.components.runtime import files
 from intentrec.components.runtime.machine import usable_threads
 from intentrec.schemas.config import Config
 from intentrec.schemas.events import context_field
-from intentrec.schemas.numeric import numeric_columns
 
 REJECTED = "rejected"
 ROW_HASH = "row_hash"  # A part's first column. It is equal for equal rows, in any file or format.
@@ -83,7 +83,7 @@ def parse_file(
       cache: the folder to write under.
       others: how many other files are parsed at the same time, and so share the cores.
     """
-    threads = max(usable_threads() // (others + 1), 1)
+    config, threads = reading_of(task[1], config), max(usable_threads() // (others + 1), 1)
     parse, parsed = partial(_parse_chunk, task, config, cache), ParsedFile(is_day_first=task[2])
     with read_chunks(task[1], Wanted.of_log(config)) as chunks, ThreadPoolExecutor(threads) as pool:
         for some in batched(enumerate(chunks), threads, strict=False):
@@ -109,7 +109,9 @@ def _parse_chunk(
         unsettled=order.unsettled,
     )
     if len(table):
-        for name in set(config.context) - set(numeric_columns()):
+        for name in (
+            set(config.context) - set(config.numeric_columns) if not is_served(source) else ()
+        ):
             check_context_count(name, len(pc.unique(table[context_field(name)])))
         path, hashes = f"parts/{key}-{number}.arrow", hash_rows(table.columns)
         parsed.rows_with_item, parsed.parts = _rows_with_item(table), [(path, len(table))]

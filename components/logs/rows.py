@@ -29,7 +29,7 @@ from intentrec.schemas.events import (
     context_field,
     event_schema,
 )
-from intentrec.schemas.ids import GUEST
+from intentrec.schemas.ids import AN_OBJECT, GUEST
 
 _MAX_REWARD = 1e12
 _SHOWN = 1_000  # A rejected row is listed with this many characters of each cell.
@@ -128,8 +128,7 @@ def _id_faults(ids: pa.Array) -> Iterator[tuple[str, np.ndarray]]:
     yield f"an id is longer than {MAX_ID_BYTES} bytes", too_long
     yield "an id has lost digits to scientific notation", is_rounded(ids)
     if has_byte(ids, b"{"):
-        is_object = pc.match_substring_regex(ids, r"""^(anonymous:)?(\x00\{|\{\s*["'].*:.*\}$)""")
-        yield "an id is an object", is_object.to_numpy(False)
+        yield "an id is an object", pc.match_substring_regex(ids, AN_OBJECT).to_numpy(False)
 
 
 def _faults(columns: dict[str, pa.Array], context: list[str]) -> Iterator[tuple[str, np.ndarray]]:

@@ -44,6 +44,11 @@ class OutputFolder:
         return self.private("parsed")
 
     @property
+    def histories(self) -> str:
+        """Where a running server keeps its copy of the log."""
+        return self.private("histories")
+
+    @property
     def own_paths(self) -> tuple[str, ...]:
         """The paths that we write, which must not be read as logs if they lie among the logs."""
         folders = files.join(self.serving, ""), self.private("")

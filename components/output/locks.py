@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from intentrec.components.output.leases import Lease, holders
 from intentrec.components.runtime import files
@@ -39,6 +39,11 @@ def round_lock(out: str) -> Iterator[None]:
 def serving_lock(out: str) -> AbstractContextManager[None]:
     """Locks `out` briefly to change its versions, hold or metrics. It waits if it must."""
     return _lock(out, "serving", waits=True)
+
+
+def server_lock(out: str) -> BaseFileLock:
+    """The lock that `intentrec serve` holds on the local folder `out`."""
+    return FileLock(os.path.join(out, PRIVATE, "server.lock"))
 
 
 def claim_round(out: str, owner: str, seconds: float, is_new: bool) -> Lease:

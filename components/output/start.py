@@ -7,9 +7,11 @@ from intentrec.components.output.folder import STATE, OutputFolder
 from intentrec.components.output.versions import restorable_versions
 from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config
-from intentrec.schemas.folder import ModelRecord, Start
-from intentrec.schemas.numeric import NUMERIC_FEATURES
+from intentrec.schemas.folder import LostTrial, ModelRecord, Start
 
+# With this many propensities, a folder that began with no impressions tries a corrected policy. If
+# that does not win, it tries again each time that they have doubled.
+TRIAL_EVENTS = 10_000
 # These change the model's shape, the meaning of its inputs, or what it has learned to want.
 COLD_SETTINGS = (
     "columns",
@@ -50,16 +52,22 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
         reason = f"this folder has no training state for version {version}"
         return Start(is_forced_cold=cold, reason=reason, version=version)
     record = folder.read_record()
-    old, new = (
-        settings.settled(bool(record and record.has_logging_policy))
-        for settings in (model.settings, config)
-    )
+    has_policy = model.is_turned or bool(record and record.has_logging_policy)
+    old, new = (settings.settled(has_policy) for settings in (model.settings, config))
     reason = "--cold was given" if cold else _why_cold(model, old, new)
+    lost = files.find_record(folder.private(), LostTrial)
+    is_trial = not (reason or has_policy) and config.model.correction == "auto"
+    is_trial &= config.model.traits.is_policy and config.gate.enabled
+    is_trial &= model.drawn >= max(TRIAL_EVENTS, 2 * lost.drawn if lost else 0)
+    if is_trial:
+        new = config.settled(True)
+        reason = "the log now records enough of what was shown to try a corrected policy"
     # Earlier scores are not comparable once the rewards or the correction have changed.
     is_comparable = _keeps_rewards(model, new) and old.model.correction == new.model.correction
     return Start(
         warm=not reason,
         is_forced_cold=cold,
+        is_trial=is_trial,
         reason=reason,
         version=version,
         export=folder.version_path(version) if version in restorable_versions(folder) else None,
@@ -85,7 +93,7 @@ def _why_cold(model: ModelRecord, old: Config, config: Config) -> str:
         return "this release has a new form of the corrected policy"
     changed = [name for name in COLD_SETTINGS if value(config, name) != value(old, name)]
     changed += [] if _keeps_rewards(model, config) else ["rewards"]
-    changed += [] if model.features == list(NUMERIC_FEATURES) else ["the model's features"]
+    changed += [] if model.features == list(config.numeric_features) else ["the model's features"]
     if changed:
         return f"{' and '.join(changed)} changed"
     for start, end in config.data.exclude:

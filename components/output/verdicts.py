@@ -158,7 +158,7 @@ def quick_verdict(
         metrics = Metrics(verdict="held", reason=reason, settings=config.digest, data=data)
         return conclude(folder, config, metrics)
     is_as_before = (latest.settings, latest.serving.model_id) == (config.digest, serving)
-    if cold or not serving or not is_as_before or latest.verdict == "held":
+    if cold or latest.restored or not serving or not is_as_before or latest.verdict == "held":
         return None
     if FileCache(folder.cache, config).known_contents(found.paths) != data.contents:
         return None

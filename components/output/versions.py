@@ -34,7 +34,11 @@ def publish(folder: OutputFolder, export: str, model_id: str, replaces: int | No
         files.copy_tree(export, staged)
         files.replace_text(files.join(staged, UNAVAILABLE_FILE), folder.unavailable())
         record = VersionRecord(
-            version=version, model_id=model_id, files=files.list_files(staged), replaces=replaces
+            version=version,
+            model_id=model_id,
+            files=files.list_files(staged),
+            replaces=replaces,
+            published_at=datetime.now(UTC),
         )
         files.write_record(files.join(staged, ASSETS), record)
         files.replace_text(highest, str(version))
@@ -62,6 +66,25 @@ def restorable_versions(folder: OutputFolder) -> dict[int, str]:
         for version, record in folder.version_records().items()
         if set(record.files) <= set(files.list_files(folder.version_path(version)))
     }
+
+
+def last_judged_version(folder: OutputFolder) -> int | None:
+    """The version of the serving model's latest judged ancestor, if it was not judged itself."""
+    serving = folder.now_serving().version
+    model = folder.model_of(serving) if serving else None
+    if not (model and model.last_judged):
+        return None
+    models = restorable_versions(folder)
+    return max(
+        (version for version in models if models[version] == model.last_judged), default=None
+    )
+
+
+def restore_last_judged(folder: OutputFolder) -> int | None:
+    """Publishes `last_judged_version` again, with no hold, and returns it."""
+    if version := last_judged_version(folder):
+        publish(folder, folder.version_path(version), restorable_versions(folder)[version])
+    return version
 
 
 def rollback(folder: OutputFolder, version: int | None = None) -> tuple[int, int]:

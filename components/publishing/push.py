@@ -6,11 +6,11 @@ from intentrec.components.output.history import stamped
 from intentrec.components.output.locks import serving_lock
 from intentrec.components.output.pruning import forget_refused
 from intentrec.components.output.verdicts import conclude
-from intentrec.components.output.versions import publish, why_held
+from intentrec.components.output.versions import publish, restore_last_judged, why_held
 from intentrec.components.publishing.state import RoundState
 from intentrec.components.report.page import with_verdict
 from intentrec.components.runtime import files
-from intentrec.schemas.folder import FolderRecord
+from intentrec.schemas.folder import FolderRecord, LostTrial
 from intentrec.schemas.metrics import Metrics
 
 
@@ -37,10 +37,22 @@ def push(state: RoundState, metrics: Metrics, page: str) -> Metrics:
                 held + metrics.reason.removeprefix(gate.reason),
             )
         elif gate.passed:
-            folder.write_record(FolderRecord.of(state.config, state.summary))
+            record = FolderRecord.of(state.config, state.summary)
+            # A rollback may undo a turn, so the folder keeps what it began with.
+            record.has_logging_policy &= not candidate.start.is_turned
+            folder.write_record(record)
             publish(folder, serving_model_dir(candidate.model), metrics.model_id)
+        elif candidate.start.is_trial:
+            files.write_record(folder.private(), LostTrial(drawn=state.summary.drawn))
+            metrics.restored = candidate.start.version
         else:
             metrics.data.refused += state.set_aside(metrics.model_id, gate.blamed)
+            if gate.has_collapsed and (version := restore_last_judged(folder)):
+                metrics.restored = version
+                metrics.reason += (
+                    f" The rounds since version {version} were too small to judge, so it serves "
+                    "again. The next round judges their events together."
+                )
         # --cold brings refused events back for good only if its model ships.
         if not held and (gate.passed or not candidate.start.is_forced_cold):
             forget_refused(folder, metrics.data.refused)

@@ -16,7 +16,6 @@ from intentrec.schemas.config import Config
 from intentrec.schemas.events import EventStatus, LogSummary, RefusedEvents, to_datetime
 from intentrec.schemas.folder import FORMAT, Candidate, ModelRecord
 from intentrec.schemas.metrics import GateResult, TrainingSummary
-from intentrec.schemas.numeric import NUMERIC_FEATURES
 from intentrec.schemas.split import SplitPlan
 
 _WAITING = "waiting"  # A ledger of the events that were dated after the log's end.
@@ -61,7 +60,7 @@ class RoundState:
             format=FORMAT,
             model_id=model_id,
             follows=incumbent.model_id if incumbent else None,
-            settings=self.config,
+            settings=self.config.model_copy(update={"logs": files.absolute(self.config.logs)}),
             newest_event=to_datetime(plan.before_end.stop - 1),
             events=sum(self.workers.map(write, range(self.summary.shards))),
             items=self.summary.items,
@@ -70,7 +69,12 @@ class RoundState:
             batch_size=training["CatchUp"].batch_size,
             recent_ndcg=gate.recent_ndcg,
             recent_leads=gate.recent_leads,
-            features=list(NUMERIC_FEATURES),
+            last_judged=(incumbent.last_judged or incumbent.model_id)
+            if incumbent and not gate.is_judged
+            else None,
+            is_turned=start.is_turned,
+            drawn=self.summary.drawn,
+            features=list(self.config.numeric_features),
         )
         files.write_record(state, record)
 

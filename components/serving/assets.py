@@ -1,11 +1,11 @@
 """What goes into an export's assets.extra: what a caller must send, and warm-up requests."""
 
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from intentrec.components.output.folder import ASSETS
 from intentrec.components.runtime import files
+from intentrec.components.serving.exported import made_up
 from intentrec.models.features.behaviour import NEW_AFTER_MS
 from intentrec.models.serving.requests import Specs
 from intentrec.schemas.catalog import Catalog
@@ -14,7 +14,6 @@ from intentrec.schemas.events import MINUTE_MS
 from intentrec.schemas.signatures import CARD_FILE, ExportCard
 
 WARM_UP_FILE = "tf_serving_warmup_requests"
-_MADE_UP = {tf.string: "warm-up", tf.bool: True, tf.int32: 1, tf.int64: 1}
 
 
 def write_assets(
@@ -46,6 +45,5 @@ def write_assets(
             request = log.predict_log.request
             request.model_spec.signature_name = signature
             for name, spec in specs.items():
-                values = np.full([1] * spec.shape.rank, _MADE_UP[spec.dtype]).tolist()
-                request.inputs[name].CopyFrom(tf.make_tensor_proto(values, spec.dtype))
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(made_up(spec).numpy()))
             writer.write(log.SerializeToString())

@@ -1,7 +1,7 @@
 """Sends tables of requests through an export's signatures."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from intentrec.components.runtime import files
+from intentrec.schemas.errors import InputError
 from intentrec.schemas.metrics import AT
 
+_MADE_UP = {tf.string: "warm-up", tf.bool: True}
 _BATCH = 256
 _CELLS = 200_000  # The most values that one input may have in a batch.
 _LOGITS = 30_000_000  # The most logits in a batch that is scored over the whole catalogue.
@@ -47,6 +49,20 @@ class Export:
         """Whether all its weights, and all scores that `rank` has seen so far, are finite."""
         return self._has_finite_scores and self._has_finite_weights
 
+    def warm_up(self, signatures: Iterable[str]) -> None:
+        """Calls those of `signatures` that it has, since a first call takes a second or so."""
+        for function in filter(None, map(self.functions.get, signatures)):
+            specs = function.structured_input_signature[1]
+            function(**{name: made_up(spec) for name, spec in specs.items()})
+
+    def item_vectors(self) -> pa.Table:
+        """The `item_id` and `vector` of each item that may be recommended."""
+        if not hasattr(self._loaded, "items"):
+            raise InputError("this version was published by an earlier release. Run a round first.")
+        names, vectors, is_live = (values.numpy() for values in self._loaded.items)
+        lists = pa.FixedSizeListArray.from_arrays(vectors[is_live].ravel(), vectors.shape[1])
+        return pa.table({"item_id": pa.array(names[is_live]).cast(pa.string()), "vector": lists})
+
     def rank(self, requests: pa.Table, length: int = AT) -> list[list[str]]:
         """Returns the first `length` item ids of `serving_default` for each of `requests`."""
         rankings: list[list[str]] = [[]] * len(requests)
@@ -75,7 +91,9 @@ class Export:
             _BATCH if signature != "log_probabilities" else min(_BATCH, _LOGITS // self._items + 1)
         )
         # Batch histories of similar length together, so that little of a batch is padding.
-        lengths = pc.list_value_length(requests["timestamps"]).to_numpy()
+        lengths = np.zeros(len(requests), int)
+        if "timestamps" in specs:
+            lengths = pc.list_value_length(requests["timestamps"]).to_numpy()
         order, start = np.argsort(-lengths, kind="stable"), 0
         requests = requests.select(list(specs)).combine_chunks()
         while start < len(order):
@@ -83,6 +101,11 @@ class Export:
             batch, start = requests.take(rows), start + len(rows)
             reply = function(**{name: _tensor(batch[name].chunk(0), specs[name]) for name in specs})
             yield rows, {name: values.numpy() for name, values in reply.items()}
+
+
+def made_up(spec: tf.TensorSpec) -> tf.Tensor:
+    """A valid input of one row."""
+    return tf.fill([1] * spec.shape.rank, tf.constant(_MADE_UP.get(spec.dtype, 1), spec.dtype))
 
 
 def with_controls(requests: pa.Table, **controls: object) -> pa.Table:
@@ -100,6 +123,6 @@ def _tensor(column: pa.Array, spec: tf.TensorSpec) -> tf.Tensor:
     lengths = column.value_lengths().to_numpy()
     width = max(lengths.max(), 1)
     is_text = spec.dtype == tf.string
-    padded = np.full((len(column), width), "" if is_text else 0, object if is_text else np.int64)
+    padded = np.full((len(column), width), "" if is_text else 0, spec.dtype.as_numpy_dtype)
     padded[np.arange(width) >= width - lengths[:, None]] = column.flatten().to_numpy(False)
     return tf.constant(padded, spec.dtype)

@@ -5,24 +5,54 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 
 from intentrec.components.events.event_table import Shard, lists, run_starts
 from intentrec.components.runtime import files
 from intentrec.components.serving.exported import Export, with_controls
 from intentrec.schemas.events import context_field
 from intentrec.schemas.history import Window
-from intentrec.schemas.signatures import MAX_WIDTHS, ExportCard
+from intentrec.schemas.signatures import MAX_K, MAX_WIDTHS, ExportCard
 
-SCHEMA = pa.schema(
-    {
-        "user_id": pa.string(),
-        "rank": pa.int32(),
-        "item_id": pa.string(),
-        "score": pa.float32(),
-        "model_id": pa.string(),
-    }
-)
 _ROWS_PER_TABLE = 1_000_000
+
+
+class Controls(BaseModel):
+    """The inputs of `slate` that are the same for every user, and whether to give `reasons`."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    k: int = Field(default=10, ge=1, le=MAX_K)
+    exclude_seen: bool = False
+    exclude_ids: list[str] = []
+    categories: list[str] = []
+    explore: int = Field(default=0, ge=0)
+    seed: int = 0
+    diversity: float = Field(default=0, ge=0, le=1)
+    boosts: dict[str, NonNegativeFloat] = {}
+    reasons: bool = False
+
+    @property
+    def signature(self) -> str:
+        return "slate" if self.diversity or self.boosts or self.reasons else "recommend"
+
+    def added_to(self, requests: pa.Table) -> pa.Table:
+        lists = {"boost_ids": list(self.boosts), "boost_factors": list(self.boosts.values())}
+        return with_controls(requests, **self.model_dump(exclude={"boosts", "reasons"}), **lists)
+
+
+def as_rows(
+    name: str, owners: pa.ChunkedArray, reply: dict[str, np.ndarray], extra: dict[str, str]
+) -> pa.Table:
+    """A row for each item of `reply`, with its owner under `name`, and any `extra` outputs."""
+    row, place = np.nonzero(reply["item_ids"] != b"")
+    columns = {name: owners.take(row), "rank": pa.array(place + 1, pa.int32())}
+    for output, column in (
+        {"item_ids": "item_id", "scores": "score", "model_id": "model_id"} | extra
+    ).items():
+        values = reply[output][(row, place)[: reply[output].ndim]]
+        columns[column] = pa.array(values, pa.string() if values.dtype == object else pa.float32())
+    return pa.table(columns)
 
 
 @dataclass(frozen=True)
@@ -34,9 +64,9 @@ class RecommendJob:
       card: the export's card.
       events: the event table's folder.
       now: the time of the requests, in ms since the epoch.
-      k: how many items for each user.
-      exclude_seen: whether to leave out each user's history.
+      controls: the same for every request.
       user: the id of the only user to recommend to.
+      item: if given, each user gets only this item, with its probability as the score.
       folder: where to write the results.
     """
 
@@ -44,41 +74,46 @@ class RecommendJob:
     card: ExportCard
     events: str
     now: int
-    k: int
-    exclude_seen: bool
+    controls: Controls
     user: str | None  # None means every user.
+    item: str | None
     folder: str
 
     def write_shard(self, number: int) -> list[str]:
-        """Recommends to the users of shard `number`. Returns the paths of tables in SCHEMA."""
+        """Recommends to the users of shard `number`. Returns the paths of the tables."""
         shard = Shard.read(self.events, number)
         if self.user is not None:
             shard = shard.where(shard.indices_in("user_id", pa.array([self.user])) > 0)
         if not len(shard):
             return []
-        requests, users, paths = self._requests(shard), _ROWS_PER_TABLE // self.k, []
+        requests, users, paths = self._requests(shard), _ROWS_PER_TABLE // self.controls.k, []
         for start in range(0, len(requests), users):
             paths.append(files.join(self.folder, f"{number}-{start}.arrow"))
             files.write_table(paths[-1], self._answer(requests.slice(start, users)))
         return paths
 
     def _answer(self, requests: pa.Table) -> pa.Table:
-        asked = with_controls(requests, k=self.k, exclude_seen=self.exclude_seen)
-        reply = _load(self.export, self.card.model_id).call("recommend", asked)
-        row, place = np.nonzero(reply["item_ids"] != b"")
-        columns = (
-            requests["user_id"].take(row),
-            place + 1,
-            reply["item_ids"][row, place],
-            reply["scores"][row, place],
-            pa.repeat(self.card.model_id, len(row)),
-        )
-        return pa.table(list(columns), schema=SCHEMA)
+        export, controls = _load(self.export, self.card.model_id), self.controls
+        if self.item is None:
+            extra = {"propensities": "propensity"} if controls.explore else {}
+            extra |= {"reasons": "reason"} if controls.reasons else {}
+            reply = export.call(controls.signature, controls.added_to(requests))
+            return as_rows("user_id", requests["user_id"], reply, extra)
+        asked = with_controls(requests, action_ids=[self.item])
+        scores = np.exp(export.call("log_probabilities", asked)["log_policy"])
+        if controls.exclude_seen:
+            scores[[self.item in own for own in requests["item_ids"].to_pylist()]] = 0
+        reply = {
+            "item_ids": np.where(scores > 0, self.item.encode(), b"").astype(object),
+            "scores": scores,
+            "model_id": np.full(len(scores), self.card.model_id, object),
+        }
+        return as_rows("user_id", requests["user_id"], reply, {})
 
     def _requests(self, shard: Shard) -> pa.Table:
         first = np.flatnonzero(run_starts(shard.user))
         stop = np.append(first[1:], len(shard))
-        most = MAX_WIDTHS["item_ids"] if self.exclude_seen else self.card.history_events
+        most = MAX_WIDTHS["item_ids"] if self.controls.exclude_seen else self.card.history_events
         past, offsets = Window(shard.sign != 0, most).rows(first, stop)
         return pa.table(
             {

@@ -2,6 +2,7 @@
 
 Each recent visit to one of those items proposes the items visited around it. Each such candidate,
 a *covisit*, is one more entry in the softmax, so an item's covisits add to its probability.
+A source's companions, which are counted over all its visits, are covisits too.
 Counting learns a transition from a single occurrence, which an embedding cannot.
 """
 
@@ -14,13 +15,13 @@ from intentrec.models.features.history import History, log_count
 from intentrec.models.features.repeats import Repeats
 from intentrec.models.ops.arrays import stored
 from intentrec.models.ops.indexing import collect, pack, pick, unpack
-from intentrec.schemas.catalog import LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
+from intentrec.schemas.catalog import COMPANIONS, LINK_KINDS, NEIGHBOUR_OFFSETS, UNKNOWN, Catalog
 from intentrec.schemas.split import TICKS
 
 SOURCES = 5  # Covisits come from this many of the history's newest items, called sources.
 VISITS = 16  # This many of the newest visits to each source are read.
 OFFSETS = len(NEIGHBOUR_OFFSETS)
-COVISITS = SOURCES * VISITS * OFFSETS
+COVISITS = SOURCES * (VISITS * OFFSETS + COMPANIONS)
 
 
 class Covisits(NamedTuple):
@@ -29,7 +30,9 @@ class Covisits(NamedTuple):
     item: tf.Tensor  # int32 [N, COVISITS], UNKNOWN where there is no covisit.
     link: tf.Tensor  # int32 [N, SOURCES, VISITS, OFFSETS]: the kind of link, and its offset.
     age: tf.Tensor  # float [N, SOURCES, VISITS]: ticks since the visit, on a log scale.
+    counts: tf.Tensor  # float [N, SOURCES, COMPANIONS, 5], as in `Catalog.companion_counts`.
     source: tf.Tensor  # float [N, SOURCES, F]: features of each source item.
+    source_item: tf.Tensor  # int32 [N, SOURCES]
     agreement: tf.Tensor  # float [N, COVISITS]: the log of how many covisits name the same item.
 
 
@@ -48,7 +51,7 @@ class Covisitation:
         if newest_only:
             keep[:-VISITS] = item[VISITS:] != item[:-VISITS]
 
-        def table(values: np.ndarray) -> tf.Tensor:
+        def table(values: np.ndarray, keep: np.ndarray = keep) -> tf.Tensor:
             """Returns the kept rows after a row of zeros, which stands for no visit."""
             rows = np.insert(values[keep], 0, 0, axis=0)
             return stored(rows) if newest_only else tf.constant(rows)
@@ -56,6 +59,12 @@ class Covisitation:
         self._keys = table(item.astype(np.int64) * TICKS + catalog.visit_tick)
         self._item, self._link = table(catalog.neighbour_item), table(catalog.neighbour_link)
         self._tick = table(catalog.neighbour_tick)
+        keys = catalog.companion_key
+        is_last = np.diff(keys // TICKS, append=-1) != 0
+        self._companions = [
+            table(values, is_last | (not newest_only))
+            for values in (keys, catalog.companion_item, catalog.companion_counts)
+        ]
 
     def covisits(
         self, history: History, repeats: Repeats, is_on: bool, tick: tf.Tensor
@@ -88,7 +97,10 @@ class Covisitation:
         is_real = (keys >= start[..., None]) & (rows > 0)
         rows = tf.where(is_real, rows, 0)
         is_past = tf.gather(ticks, rows) < tf.cast(tick, tf.int16)[:, None, None, None]
-        item = tf.reshape(tf.where(is_past, tf.gather(items, rows), UNKNOWN), [-1, COVISITS])
+        item = tf.where(is_past, tf.gather(items, rows), UNKNOWN)
+        companions, counts = self._companions_of(start, now)
+        item = tf.concat([tf.reshape(item, [-1, SOURCES, VISITS * OFFSETS]), companions], 2)
+        item = tf.reshape(item, [-1, COVISITS])
         pairs = pack(tf.range(tf.size(tick))[:, None], item)
         pairs, group, count = tf.unique_with_counts(tf.reshape(pairs, [-1]))
         is_seen = history.last_seen(*unpack(pairs)) >= 0
@@ -112,5 +124,31 @@ class Covisitation:
             agreement=tf.math.log(tf.cast(tf.maximum(count, 1), tf.float32)),
             link=tf.cast(tf.gather(links, rows), tf.int32) + LINK_KINDS * tf.range(OFFSETS),
             age=age,
+            counts=counts,
+            source_item=source,
             source=tf.concat([tf.stack(described, 2), rank], 2),
         )
+
+    def around(self, item: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the items [B, M] that were ever visited around each `item` [B], with weights.
+
+        An item can be listed several times, and its weights then add up to about its count.
+        """
+        start = tf.cast(item, tf.int64)[:, None] * TICKS
+        keys, items = map(tf.convert_to_tensor, (self._keys, self._item))
+        rows = tf.maximum(
+            tf.searchsorted(keys, start[:, 0] + TICKS)[:, None] - 1 - tf.range(VISITS), 0
+        )
+        newest = tf.gather(items, tf.where(tf.gather(keys, rows) >= start, rows, 0))
+        newest = tf.reshape(newest, [-1, VISITS * OFFSETS])
+        companions, counts = self._companions_of(start, start + TICKS)
+        weights = [tf.fill(tf.shape(newest), 0.5), tf.math.expm1(counts[:, 0, :, 0])]
+        return tf.concat([newest, companions[:, 0]], 1), tf.concat(weights, 1)
+
+    def _companions_of(self, start: tf.Tensor, now: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The items and counts of the last list with a key from `start` and before `now`."""
+        keys, items, counts = map(tf.convert_to_tensor, self._companions)
+        stop = tf.reshape(tf.searchsorted(keys, tf.reshape(now, [-1])), [-1, now.shape[1]])
+        row = tf.maximum(stop - 1, 0)
+        row = tf.where(tf.gather(keys, row) >= start, row, 0)
+        return tf.gather(items, row), tf.cast(tf.gather(counts, row), tf.float32)

@@ -82,10 +82,10 @@ class Reader:
         self._has_types = not set(catalog.event_types) <= {"", IMPRESSION, DISLIKE}
         rewards = np.array([0, *catalog.type_rewards], np.float32)
         self._type_reward = tf.constant(rewards / rewards.max(initial=1e-30))
-        self._serving = serving
+        self._serving, self._numeric = serving, config.numeric_features
         self._disliked = catalog.disliked_types
         self.ticks = tf.constant(catalog.ticks, tf.int64)
-        self._covisitation = Covisitation(catalog, newest_only=serving)
+        self.covisitation = Covisitation(catalog, newest_only=serving)
 
     def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
         """Converts raw histories, oldest first and padded on the right, to indices.
@@ -155,11 +155,11 @@ class Reader:
             folds=tf.fill(tf.shape(own_fold), 1 / FOLDS) if self._serving else own_fold,
             steps=_steps(history),
             repeats=repeats,
-            covisits=self._covisitation.covisits(
+            covisits=self.covisitation.covisits(
                 history, repeats, "neighbours" not in self._without, tick
             ),
             clock=tf.stack(phase(time, DAY_MS) + phase(time, 7 * DAY_MS), 1),
-            numeric=numeric_features(Requests(history, counted_at, context)),
+            numeric=numeric_features(Requests(history, counted_at, context), self._numeric),
             context=tf.stack(indices, 1) if indices else tf.zeros([tf.size(time), 0], tf.int32),
             x=x,
             user=tf.gather(self._users.lookup(user_keys), history.row),

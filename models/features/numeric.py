@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from intentrec.models.features.history import History, log_count, log_seconds
 from intentrec.models.ops.indexing import pick
-from intentrec.schemas.numeric import NUMERIC_FEATURES
+from intentrec.schemas.numeric import Source
 
 
 class Requests(NamedTuple):
@@ -41,10 +41,10 @@ def _from_column(requests: Requests, name: str) -> tf.Tensor:
     return tf.sign(value) * tf.math.log1p(tf.abs(value)) / 2
 
 
-def numeric_features(requests: Requests) -> tf.Tensor:
-    """Returns float [N, F], with a column for each of NUMERIC_FEATURES."""
+def numeric_features(requests: Requests, spec: dict[str, Source]) -> tf.Tensor:
+    """Returns float [N, F], with a column for each feature of `spec`."""
     columns = [
         FROM_HISTORY[name](requests) if source == "history" else _from_column(requests, name)
-        for name, source in NUMERIC_FEATURES.items()
+        for name, source in spec.items()
     ]
     return tf.stack(columns, 1)

@@ -18,16 +18,18 @@ class TastedItems(ItemVectors):
     The arguments are those of `ItemVectors`.
     """
 
-    def __init__(self, catalog: Catalog, width: int, use_categories: bool, name: str) -> None:
-        super().__init__(catalog, width, use_categories, name)
+    def __init__(
+        self, catalog: Catalog, width: int, use_categories: bool, name: str, is_sketched: bool
+    ) -> None:
+        super().__init__(catalog, width, use_categories, name, is_sketched)
         # Few rewards would never wear away a random start of the usual size.
-        for table in filter(None, (self.ids, self.categories)):
+        for table in filter(None, (self.ids, self.categories, self.attributes)):
             table.rows.assign(table.rows / 5)
         self._tastes = tf.constant(catalog.taste_vectors, tf.float32)
 
     @override
-    def call(self, items: tf.Tensor) -> tf.Tensor:
-        return tf.concat([super().call(items), tf.gather(self._tastes, items)], 1)
+    def call(self, items: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.concat([super().call(items, training), tf.gather(self._tastes, items)], 1)
 
 
 def infer_taste(inputs: Inputs, tastes: tf.Tensor, shares: np.ndarray) -> tf.Tensor:

@@ -93,7 +93,10 @@ class Reinforce(tfrs.Model):
         """
         policy, negatives = self.policy, batch.negatives
         history, chosen, sampled = policy.items.look_up(
-            batch.inputs.item, batch.actions.item, (batch.pairs or negatives).item
+            batch.inputs.item,
+            batch.actions.item,
+            (batch.pairs or negatives).item,
+            training=training,
         )
         shape = [tf.size(negatives.snapshot), policy.noise_width]
         # Validation scores are compared with one another, so they all get the same draw.

@@ -34,6 +34,7 @@ from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 SHRINKAGE = 0.7
 _SMALL_WIDTH = 8
 _DISLIKE_WEIGHT = 0.5  # How far the user's vector starts out from the items that they disliked.
+_LIKENESS_WEIGHT = 3.0  # The first logit of an item whose attributes are those of the history.
 _UNKNOWN_ITEM_LOGIT = -6.0
 # A corrected policy would learn its few rewards by heart. So each action's item has a penalty on
 # its squared length: the first figure, plus the second shared out among that item's rewards.
@@ -53,7 +54,7 @@ class Policy(Ranker):
         self.settings = settings = config.model.settled(catalog.has_logging_policy)
         width, use_categories = settings.width, "categories" not in settings.without
         self.items = (TastedItems if settings.corrects else ItemVectors)(
-            catalog, width, use_categories, name="items"
+            catalog, width, use_categories, name="items", is_sketched=True
         )
         if settings.corrects:
             self.trends = RateVectors(catalog.prior_events, name="trends")
@@ -86,6 +87,8 @@ class Policy(Ranker):
         self._covisits = CovisitLogits(-6 if settings.corrects else 3, name="covisits")
         # It starts at zero, so a model loses nothing when its log gains impressions or dislikes.
         self._aversion = keras.layers.Dense(2, kernel_initializer="zeros", name="aversion")
+        if self.items.sketch_width:
+            self._match = keras.layers.Dense(1, kernel_initializer="zeros", name="match")
         if settings.corrects:
             self._level = keras.layers.Dense(2, kernel_initializer="zeros", name="level")
             self._shares = catalog.taste_shares
@@ -101,7 +104,8 @@ class Policy(Ranker):
         def drop(values: tf.Tensor) -> tf.Tensor:
             return tf.nn.dropout(values, self.settings.dropout) if training else values
 
-        items, tastes = items[..., : self.settings.width], items[..., self.settings.width :]
+        widths = [self.settings.width, self.items.sketch_width, -1]
+        items, sketches, tastes = tf.split(items, widths, 2)
         kinds = self._kinds(inputs.kind)
         known = [inputs.numeric, inputs.clock]
         known += [table(inputs.context[:, column]) for column, table in enumerate(self._contexts)]
@@ -132,6 +136,10 @@ class Policy(Ranker):
         shrinkage = 1 if training or settings.corrects else SHRINKAGE
         user = normalise(user) * (2 * tf.sigmoid(scale) * shrinkage)
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
+        if self.items.sketch_width:
+            likeness = _means(inputs, tf.stop_gradient(sketches))[0] / self.items.sketch_width**0.5
+            start = _LIKENESS_WEIGHT * (not settings.corrects)
+            user = tf.concat([user, (start + 2 * self._match(summary)) * likeness], 1)
         trend = (trend + tf.one_hot(0, TREND_WIDTH)) * float("trends" not in without)
         decision = Decision(
             query=Query(user, trend, seen=None),

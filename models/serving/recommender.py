@@ -1,6 +1,6 @@
 """A trained policy, with the catalogue's counts folded into an index, and its signatures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,23 @@ from intentrec.models.networks.ranker import Ranker
 from intentrec.models.ops.arrays import stored
 from intentrec.models.ops.groups import Groups, is_among
 from intentrec.models.ops.log_sums import log_add
-from intentrec.models.serving import replies
+from intentrec.models.serving import replies, slates
 from intentrec.models.serving.availability import Availability
 from intentrec.models.serving.categories import Categories, Wanted
 from intentrec.models.serving.index import ExactIndex, PartitionedIndex
 from intentrec.models.serving.partitions import Partitions
 from intentrec.models.serving.requests import (
     ACTIONS,
+    CANDIDATES,
     CONTROLS,
+    SIMILAR,
+    SLATE,
     Request,
     Specs,
     checked,
     request_spec,
 )
+from intentrec.models.serving.similar import SimilarItems
 from intentrec.models.serving.state import EXCLUDED, RequestState, StateEncoder
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 from intentrec.schemas.config import Config
@@ -48,6 +52,7 @@ class Recommender:
       config: the round's settings.
       model_id: the id that replies carry.
       queries: returns typical query vectors. It is called only for an approximate index.
+      only: the signatures to have, where not all are needed. Each takes time to trace and to load.
     """
 
     def __init__(
@@ -58,6 +63,7 @@ class Recommender:
         config: Config,
         model_id: str,
         queries: Callable[[], np.ndarray],
+        only: Sequence[str] = (),
     ) -> None:
         self._settings, self._model_id = config.serving, model_id
         self._names = stored(["", *catalog.items])
@@ -79,15 +85,28 @@ class Recommender:
 
         self.state_encoder = StateEncoder(policy, self.vectors, catalog, config)
         self._spec = spec = request_spec(list(catalog.contexts))
+        tables = self.vectors, self._names, self._is_live
+        self._similar = SimilarItems(
+            catalog, self.state_encoder.reader, *tables, self.index, self._categories
+        )
         # The signatures share this function, so that the policy is traced and saved only once.
         self._encode = tf.function(self.state_encoder, input_signature=[spec], autograph=False)
         self.signatures: dict[str, tuple[Callable[[Request], Request], Specs]] = {
             "serving_default": (self.serve, spec),
             "recommend": (self.recommend, spec | CONTROLS),
+            "slate": (self.slate, spec | CONTROLS | SLATE),
+            "rank": (self.rank, spec | CANDIDATES),
+            "similar": (self.similar, SIMILAR),
+            "embed": (self.embed, spec),
             "log_probabilities": (self.log_probabilities, spec | ACTIONS),
         }
         if policy.intent:
             self.signatures["intent"] = (self.intent, spec)
+        if only:
+            self.signatures = {name: self.signatures[name] for name in only}
+        if "slate" in self.signatures:
+            tastes = self.vectors.numpy()[:, :-TREND_WIDTH]
+            self._groups = stored(slates.diversity_groups(catalog, tastes))
         memory = policy.memory
         self._category_names = (
             memory and memory.hidden and stored(["", *memory.category_index.names])
@@ -124,6 +143,7 @@ class Recommender:
             module.attention = trace(self.attention, self._spec)
             used.append(module.attention.variables)
         module.weights = list({w.ref(): w for weights in used for w in weights}.values())
+        module.items = [self._names, self.vectors, self._is_live]  # For `intentrec embeddings`.
         module.tables = [
             *self.state_encoder.reader.tables,
             self._categories.table,
@@ -147,20 +167,80 @@ class Recommender:
     def recommend(self, request: Request) -> Request:
         """Ranks with the request's own k, filters and exploration, and adds propensities."""
         state, k, explore = self.state(request), request["k"], request["explore"]
+        names, logits = self._candidates(request, state, replies.pool_size(k, explore))
+        return self._filled(request, state, names, logits)
+
+    def slate(self, request: Request) -> Request:
+        """Does what `recommend` does, with boosts and diversity, and adds reasons."""
+        state, boosts, factors = self.state(request), request["boost_ids"], request["boost_factors"]
+        diversity, items = request["diversity"], self.state_encoder.reader.items
+        pool = replies.pool_size(
+            request["k"], request["explore"] + tf.cast(diversity > 0, tf.int32)
+        )
+        # A lowered item leaves room for another.
+        count = pool + _count((boosts != "") & (factors < 1))
+        names, logits = self._candidates(request, state, count, items.lookup(boosts))
+        logits = slates.boosted(names, logits, boosts, factors)
+        names, logits = replies.best(names, logits, tf.maximum(tf.reduce_max(pool), 1))
+        logits = tf.where(tf.range(tf.shape(names)[1]) < pool[:, None], logits, EXCLUDED)
+        groups = tf.gather(tf.convert_to_tensor(self._groups), items.lookup(names))
+        reply = self._filled(request, state, names, slates.diversified(logits, groups, diversity))
+        tables = map(tf.convert_to_tensor, (self.vectors, self._names))
+        promoted, chosen = tf.where(factors > 1, boosts, ""), items.lookup(reply["item_ids"])
+        return reply | {"reasons": slates.reasons(reply, chosen, promoted, state, *tables)}
+
+    def rank(self, request: Request) -> Request:
+        """Scores `candidate_ids` [B, C]. An unknown item scores as one with no events would."""
+        state, ids = self.state(request), request["candidate_ids"]
+        items = self.state_encoder.reader.items.lookup(ids)
+        logits = tf.linalg.matvec(tf.gather(tf.convert_to_tensor(self.vectors), items), state.query)
+        is_repeat = is_among(ids, tf.where(state.seen_logits > EXCLUDED, state.seen_ids, ""))
+        others = self._beside_catalogue(state, ids, state.covisit_logits)
+        scores = log_add(tf.where(is_repeat, EXCLUDED, logits), others)
+        is_allowed = (ids != "") & self._stock.allows(ids)
+        return self._stamped({"scores": tf.where(is_allowed, scores, tf.float32.min)}, state)
+
+    def similar(self, request: Request) -> Request:
+        """Returns the items that go with each `item_id`."""
+        return self._similar(request) | {
+            "model_id": tf.fill(tf.shape(request["k"]), self._model_id)
+        }
+
+    def embed(self, request: Request) -> Request:
+        """Returns each row's query, whose products with the item vectors are catalogue logits."""
+        state = self.state(request)
+        return self._stamped({"vector": state.query}, state)
+
+    def _candidates(
+        self, request: Request, state: RequestState, count: tf.Tensor, more: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Ids and logits [B, M] that include the best `count` that pass the filters, and `more`."""
         is_seen = request["exclude_seen"][:, None] & (request["timestamps"] > 0)
         excluded = tf.concat(
             [request["exclude_ids"], tf.where(is_seen, request["item_ids"], "")], 1
         )
         wanted = self._categories.wanted(request["categories"])
-        count = replies.pool_size(k, explore) + _count(excluded != "")
-        unseen, unseen_logits = self._unseen(state, count, wanted)
-
+        unseen, unseen_logits = self._unseen(state, count + _count(excluded != ""), wanted, more)
         names = self._ids(unseen, state)
         is_eligible = self._categories.allow(tf.concat([unseen, state.seen], 1), wanted)
         is_eligible &= ~is_among(names, excluded)
-        logits = tf.where(is_eligible, tf.concat([unseen_logits, state.seen_logits], 1), EXCLUDED)
+        logits = tf.concat([unseen_logits, state.seen_logits], 1)
+        return names, tf.where(is_eligible, logits, EXCLUDED)
+
+    def _filled(
+        self, request: Request, state: RequestState, names: tf.Tensor, logits: tf.Tensor
+    ) -> Request:
         key = state.key + " " + tf.strings.as_string(request["seed"])
-        return self._stamped(replies.fill_places(names, logits, k, explore, key), state)
+        reply = replies.fill_places(names, logits, request["k"], request["explore"], key)
+        return self._stamped(reply, state)
+
+    def _beside_catalogue(
+        self, state: RequestState, ids: tf.Tensor, covisits: tf.Tensor
+    ) -> tf.Tensor:
+        """The log of the weight that each of `ids` [B, A] has as a repeat and from `covisits`."""
+        names, width = tf.concat([ids, self._ids(state.covisited, state)], 1), tf.shape(ids)[1]
+        logits = _after(width, tf.concat([covisits, state.seen_logits], 1))
+        return Groups.of(names).log_total(logits)[:, :width]
 
     def intent(self, request: Request) -> Request:
         """Returns the parameters of the prior p(z|x) for each row."""
@@ -191,9 +271,7 @@ class Recommender:
         logits = tf.where(is_live & ~is_seen, logits, EXCLUDED)
         covisits = tf.where(tf.gather(is_live, state.covisited), state.covisit_logits, EXCLUDED)
         others = tf.concat([covisits, state.seen_logits], 1)
-        names = tf.concat([ids, self._ids(state.covisited, state)], 1)
-        width = tf.shape(ids)[1]
-        own = Groups.of(names).log_total(_after(width, others))[:, :width]
+        own = self._beside_catalogue(state, ids, covisits)
         own = log_add(own, tf.gather(logits, actions, batch_dims=1))
         total = log_add(tf.reduce_logsumexp(logits, 1), tf.reduce_logsumexp(others, 1))
         log_policy = own - total[:, None]
@@ -214,11 +292,16 @@ class Recommender:
         return found._replace(seen_logits=tf.where(is_allowed, found.seen_logits, EXCLUDED))
 
     def _unseen(
-        self, state: RequestState, count: tf.Tensor | int, wanted: Wanted | None
+        self,
+        state: RequestState,
+        count: tf.Tensor | int,
+        wanted: Wanted | None,
+        more: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns items [B, M] that include the best `count` unseen items, and their logits."""
         seen = state.seen
         found = self.index.search(state.query, count + _count(seen != UNKNOWN), wanted)
+        found = found if more is None else tf.concat([found, more], 1)
         items = tf.concat([found, state.covisited], 1)
         vectors = tf.gather(tf.convert_to_tensor(self.vectors), items)
         groups, start = Groups.of(tf.concat([seen, items], 1)), tf.shape(seen)[1]

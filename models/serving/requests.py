@@ -23,6 +23,11 @@ CONTROLS = _specs(
     explore=(1, tf.int32),
     seed=(1, tf.int64),
 )
+SLATE = _specs(diversity=(1, tf.float32), boost_ids=(2, tf.string), boost_factors=(2, tf.float32))
+SIMILAR = _specs(item_id=(1, tf.string)) | {
+    name: CONTROLS[name] for name in ("k", "exclude_ids", "categories")
+}
+CANDIDATES = _specs(candidate_ids=(2, tf.string))
 ACTIONS = _specs(action_ids=(2, tf.string))
 
 
@@ -41,15 +46,17 @@ def request_spec(context: list[str]) -> Specs:
 def checked(request: Request) -> Request:
     """Returns `request` behind an assertion, so that a malformed one fails before it is read."""
     shapes = {name: tf.unstack(tf.shape(values)) for name, values in request.items()}
-    rows, width = shapes["item_ids"]
+    first = "item_ids" if "item_ids" in request else "item_id"
     rules = {
-        f"{name} must have as many rows as item_ids": shape[0] == rows
+        f"{name} must have as many rows as {first}": shape[0] == shapes[first][0]
         for name, shape in shapes.items()
-        if name != "item_ids"
+        if name != first
     }
-    for name in ("event_types", "timestamps"):
-        rules[f"{name} must be as wide as item_ids"] = shapes[name][1] == width
-    rules["item_ids must have a row and a column; pad an empty history"] = rows * width != 0
+    for name in sorted({"event_types", "timestamps"} & shapes.keys()):
+        rules[f"{name} must be as wide as item_ids"] = shapes[name][1] == shapes[first][1]
+    rules[f"{first} must have a row and a column; pad an empty history"] = (
+        tf.size(request[first]) != 0
+    )
     for name in sorted(MAX_WIDTHS.keys() & shapes.keys()):
         rules[f"{name} must be at most {MAX_WIDTHS[name]} wide"] = (
             shapes[name][1] <= MAX_WIDTHS[name]
@@ -57,7 +64,17 @@ def checked(request: Request) -> Request:
     if "k" in request:
         k = request["k"]
         rules[f"k must be from 0 to {MAX_K}"] = tf.reduce_all((k >= 0) & (k <= MAX_K))
+    if "explore" in request:
         rules["explore must be 0 or more"] = tf.reduce_all(request["explore"] >= 0)
+    if "diversity" in request:
+        share, factors = request["diversity"], request["boost_factors"]
+        rules["diversity must be from 0 to 1"] = tf.reduce_all((share >= 0) & (share <= 1))
+        rules["boost_factors must be as wide as boost_ids"] = (
+            shapes["boost_factors"][1] == shapes["boost_ids"][1]
+        )
+        rules["boost_factors must be finite, and 0 or more"] = tf.reduce_all(
+            (factors >= 0) & tf.math.is_finite(factors)
+        )
     with tf.control_dependencies([_require(rules)]):
         return dict(zip(request, tf.identity_n(list(request.values())), strict=True))
 

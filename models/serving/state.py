@@ -35,6 +35,8 @@ class RequestState(NamedTuple):
     seen_logits: tf.Tensor  # float [B, T]: an item's whole logit, placed at its newest event.
     covisited: tf.Tensor  # int32 [B, COVISITS]
     covisit_logits: tf.Tensor
+    sources: tf.Tensor  # int32 [B, SOURCES]: the items that the covisits come from.
+    liked: tf.Tensor  # int32 [B, T]: the items that the user chose, and UNKNOWN elsewhere.
     intent: dict[str, tf.Tensor]  # The prior's parameters.
     behaviour: tuple[tf.Tensor, ...]  # β's query and its shift for seen items, if it has a head.
     attention: dict[str, tf.Tensor]  # Each [E], if the model has category embeddings.
@@ -94,6 +96,10 @@ class StateEncoder:
             seen_logits=logits,
             covisited=inputs.covisits.item,
             covisit_logits=decision.covisit_logits,
+            sources=inputs.covisits.source_item,
+            liked=tf.where(
+                inputs.repeats.is_latest[:, 0] & (inputs.repeats.opinion > 0), inputs.item, UNKNOWN
+            ),
             intent=decision.prior.parameters() if decision.prior else {},
             behaviour=behaviour,
             attention=self._describe(decision.attention, history) if decision.attention else {},

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from intentrec.components.logs.find import find_files
+from intentrec.components.logs.find import find_files, is_served
 from intentrec.components.logs.guesses import NAMES
 from intentrec.components.logs.survey import Survey, family, survey
 from intentrec.components.runtime import files
@@ -46,7 +46,8 @@ def init(log: str, file: str) -> str:
         raise InputError(f"-o {file}: its name must end in .yaml")
     if os.path.lexists(file):
         raise InputError(f"{file} exists. Remove it, or name another file with -o.")
-    found, draft = survey(find_files(log).paths), Draft()
+    paths = find_files(log).paths
+    found, draft = survey([path for path in paths if not is_served(path)] or paths), Draft()
     is_relative = files.is_local(log) and not os.path.isabs(log)
 
     def place(path: str) -> str:

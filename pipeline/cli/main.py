@@ -1,38 +1,17 @@
 """The `intentrec` command. It imports what a command needs only once that command runs."""
 
 import argparse
-import logging
 import pkgutil
-import sys
-import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from intentrec.pipeline.cli.shared import BAD_INPUT, FAILED
-from intentrec.schemas.errors import Busy, InputError
+from intentrec.pipeline.cli.shared import exit_status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command in `arguments`, or else in `sys.argv`, and returns its exit status."""
     options = _parser().parse_args(arguments)
-    # Beam and Google's client libraries warn at length, and some commands have no log file.
-    logging.captureWarnings(True)
-    logging.basicConfig(handlers=[logging.NullHandler()])
-    try:
-        return pkgutil.resolve_name(options.command)(options)
-    except InputError as error:
-        print(f"intentrec: {error}", file=sys.stderr)
-        return BAD_INPUT
-    except Busy as error:
-        print(f"intentrec: {error}", file=sys.stderr)
-        return FAILED
-    except KeyboardInterrupt:
-        print("intentrec: interrupted", file=sys.stderr)
-        return FAILED
-    except Exception as error:
-        cause = traceback.format_exception_only(error)[-1].strip()[-1000:]
-        print(f"intentrec: failed: {cause}", file=sys.stderr)
-        return FAILED
+    return exit_status(lambda options: pkgutil.resolve_name(options.command)(options), options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -80,6 +59,12 @@ def _parser() -> argparse.ArgumentParser:
             help="a setting, with a YAML value",
         )
     run.add_argument("--cold", action="store_true", help="train from scratch on the whole log")
+    run.add_argument(
+        "--every",
+        metavar="SECONDS",
+        type=_seconds,
+        help="stay up, and start a round at most that often, whenever the log has changed",
+    )
     compiling.add_argument("--image", required=True, help="built from the Dockerfile")
     compiling.add_argument("-o", dest="file", metavar="FILE", required=True, help=".yaml or .json")
     compiling.add_argument("--vertex", action="store_true", help="as a job for Vertex AI")
@@ -94,19 +79,8 @@ def _parser() -> argparse.ArgumentParser:
         _add_count(command, "--seeds", 3, range(2, 101), "for each variant")
     _add_count(simulate, "--days", 3, range(1, 366), "served by the models")
     _add_count(simulate, "--users", 1_200, range(50, 100_001), "in each world")
-    recommend = add("recommend", "recommend to one user of a log, or to all of them")
-    recommend.add_argument("out", metavar="DIR", help="the output folder")
-    recommend.add_argument(
-        "log", metavar="LOG", help="the users' histories: a log, or a YAML config"
-    )
-    recommend.add_argument("--user", metavar="ID", help="default: all users")
-    _add_count(recommend, "-k", 10, range(1, 10_001), "items for each user")
-    recommend.add_argument(
-        "--exclude-seen", action="store_true", help="leave out each user's history"
-    )
-    recommend.add_argument(
-        "-o", dest="file", metavar="FILE", help=".parquet or .csv; default: standard output"
-    )
+    _add_serving(add)
+
     history = add("history", "list each round, and the version that serves")
     rollback = add("rollback", "serve an earlier version again, and hold publishing")
     resume = add("resume", "lift the hold that a rollback left", "rollback")
@@ -123,6 +97,56 @@ def _parser() -> argparse.ArgumentParser:
     for flag in ("--out", "--run", "--logs", "--cold", "--settings"):
         step.add_argument(flag, required=flag in ("--out", "--run"))
     return parser
+
+
+def _add_serving(add: Callable[..., argparse.ArgumentParser]) -> None:
+    recommend = add("recommend", "recommend to the users of a log, or list similar items")
+    embeddings = add("embeddings", "write each item's vector, for a vector store", "recommend")
+    serve = add("serve", "answer over HTTP, and log the events taken and the items shown")
+    for command in (recommend, embeddings, serve):
+        command.add_argument("out", metavar="DIR", help="the output folder")
+    embeddings.add_argument("-o", dest="file", metavar="FILE", required=True, help=".parquet")
+
+    about = "the users' histories: a log, or a YAML config"
+    recommend.add_argument("log", metavar="LOG", nargs="?", help=about)
+    kinds = recommend.add_mutually_exclusive_group()
+    kinds.add_argument("--user", metavar="ID", help="default: all users")
+    kinds.add_argument("--item", metavar="ID", help="list the k likeliest users for this item")
+    kinds.add_argument("--similar", action="store_true", help="for every item; it needs no LOG")
+    _add_count(recommend, "-k", 10, range(1, 10_001), "how many for each")
+    recommend.add_argument(
+        "--exclude-seen", action="store_true", help="leave out each user's history"
+    )
+    for flag, value, about in (
+        ("--exclude", "ID", "leave out this item"),
+        ("--category", "NAME", "only items in this category"),
+        ("--boost", "ID=FACTOR", "multiply this item's probability"),
+    ):
+        recommend.add_argument(
+            flag, metavar=value, action="append", default=[], help=f"{about}; may be repeated"
+        )
+    recommend.add_argument("--diversity", metavar="D", type=float, default=0, help="from 0 to 1")
+    _add_count(recommend, "--explore", 0, range(10_001), "how many of the last places to sample")
+    _add_count(recommend, "--seed", 0, range(2**63), "for that sampling")
+    recommend.add_argument("--reasons", action="store_true", help="say why each item is there")
+    recommend.add_argument(
+        "-o", dest="file", metavar="FILE", help=".parquet or .csv; default: standard output"
+    )
+
+    serve.add_argument("--log", metavar="FOLDER", required=True, help="the folder that rounds read")
+    serve.add_argument(
+        "--host", metavar="H", default="127.0.0.1", help="any other needs INTENTREC_TOKEN"
+    )
+    _add_count(serve, "--port", 8080, range(65_536), "0 takes a free one")
+    serve.add_argument("--page", action="store_true", help="also a page that shows real users")
+    about = "ask TF Serving, as at http://localhost:8501/v1/models/intentrec"
+    serve.add_argument("--forward", metavar="URL", help=about)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) <= 10**7:
+        raise argparse.ArgumentTypeError("must be above 0, and 10,000,000 at most")
+    return float(text)
 
 
 def _add_count(

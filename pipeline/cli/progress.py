@@ -14,7 +14,7 @@ from rich.console import Console
 @contextmanager
 def quiet_progress(log: IO[str]) -> Iterator[Callable[[str], None]]:
     """Sends all output to the file `log`, and yields a function to call as each step starts."""
-    with _redirected(log) as terminal:
+    with redirected(log) as terminal:
         console = Console(file=terminal, highlight=False, markup=False)
         step, started = "Starting", time.perf_counter()
 
@@ -39,7 +39,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 @contextmanager
-def _redirected(log: IO[str]) -> Iterator[IO[str]]:
+def redirected(log: IO[str]) -> Iterator[IO[str]]:
     """Redirects stdout and stderr to `log`, and yields a stream to the terminal.
 
     It swaps the file descriptors, since TensorFlow's C++ code bypasses `sys.stderr`.

@@ -13,26 +13,49 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from intentrec.pipeline.cli.progress import quiet_progress
+from intentrec.pipeline.cli.progress import quiet_progress, redirected
 from intentrec.pipeline.cli.shared import DONE
 from intentrec.pipeline.recommend import Recommending
 from intentrec.schemas.errors import InputError
 
 
 def recommend_command(options: argparse.Namespace) -> int:
-    job = Recommending(options.out, options.log)
+    if options.log is None and not options.similar:
+        raise InputError("LOG is needed, for the users' histories")
+    job = Recommending(options.out, None if options.similar else options.log)
     if options.file:
         _check_target(options.file, job.paths)
+    names = ("k", "exclude_seen", "explore", "seed", "diversity", "reasons")
+    controls = {name: getattr(options, name) for name in names} | {
+        "exclude_ids": options.exclude,
+        "categories": options.category,
+        "boosts": dict(boost.rpartition("=")[::2] for boost in options.boost),
+    }
     # Nothing is written to DIR, so a round may be running there.
     with tempfile.TemporaryDirectory() as work:
         with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log) as on_step:
-            tables = job.run(options.user, options.k, options.exclude_seen, work, on_step)
+            if options.similar:
+                tables = job.similar(controls)
+            else:
+                tables = job.run(controls, work, options.user, options.item, on_step)
         if options.file:
             save(tables, options.file)
         elif options.user is None:
             write(tables, sys.stdout.buffer, as_csv=True)
         else:
             print(as_text(next(tables)))
+    return DONE
+
+
+def embeddings_command(options: argparse.Namespace) -> int:
+    if not options.file.lower().endswith(".parquet"):
+        raise InputError(f"-o {options.file}: its name must end in .parquet")
+    job = Recommending(options.out, None)
+    _check_target(options.file, [])
+    with open(os.devnull, "w", encoding="utf-8") as log, redirected(log):
+        table = job.embeddings()
+    save([table], options.file)
+    print(f"Wrote the vectors of {len(table):,} items to {options.file}.")
     return DONE
 
 
@@ -64,7 +87,7 @@ def write(tables: Iterable[pa.Table], sink: IO[bytes], as_csv: bool) -> None:
 
 def _without_formulas(table: pa.Table) -> pa.Table:
     """Puts an apostrophe before any text that a spreadsheet would run as a formula."""
-    for name in {"user_id", "item_id", "title"} & set(table.column_names):
+    for name in {"user_id", "similar_to", "item_id", "title"} & set(table.column_names):
         ids = table[name]
         is_formula = pc.and_not(
             pc.match_substring_regex(ids, r"^([\t\r]|\s*[=+\-@])"),
@@ -79,7 +102,7 @@ def as_text(table: pa.Table) -> str:
     """Formats one user's `table`, escaping any characters that would control a terminal."""
     lines = [f"{'rank':>4}  {'score':>8}  item"]
     for row in table.to_pylist():
-        texts = filter(None, [row["item_id"], row.get("title")])
+        texts = filter(None, [row["item_id"], row.get("title"), row.get("reason")])
         item = "  ".join(text if text.isprintable() else repr(text) for text in texts)
         lines.append(f"{row['rank']:>4}  {row['score']:>8.3f}  {item}")
     return "\n".join(lines)

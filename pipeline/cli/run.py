@@ -13,6 +13,17 @@ from intentrec.schemas.metrics import Metrics
 
 
 def run_command(options: argparse.Namespace) -> int:
+    if options.every is None:
+        return run_once(options)
+    load_config(options.source, options.set)
+    if options.cold:
+        raise InputError("--cold is for one round. Run it first, and then use --every.")
+    from intentrec.pipeline.cli.every import run_every
+
+    return run_every(options)
+
+
+def run_once(options: argparse.Namespace) -> int:
 
     config = load_config(options.source, options.set)
     with progress_in(options.out) as on_step:

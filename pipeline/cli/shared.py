@@ -1,6 +1,7 @@
 """What several commands share: exit statuses, the progress display and the output folder."""
 
 import argparse
+import logging
 import os
 import sys
 import tempfile
@@ -9,13 +10,35 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from intentrec.schemas.errors import InputError
+from intentrec.schemas.errors import Busy, InputError
 
 if TYPE_CHECKING:
     from intentrec.components.output.folder import OutputFolder
 
 DONE, FAILED, BAD_INPUT, REFUSED = 0, 1, 2, 3
 LOG_FILE = "intentrec.log"
+
+
+def exit_status(command: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:
+    """Runs `command`, and turns any error into a line on standard error and an exit status."""
+    # Beam and Google's client libraries warn at length, and some commands have no log file.
+    logging.captureWarnings(True)
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    try:
+        return command(options)
+    except InputError as error:
+        print(f"intentrec: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except Busy as error:
+        print(f"intentrec: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("intentrec: interrupted", file=sys.stderr)
+        return FAILED
+    except Exception as error:
+        cause = traceback.format_exception_only(error)[-1].strip()[-1000:]
+        print(f"intentrec: failed: {cause}", file=sys.stderr)
+        return FAILED
 
 
 @contextmanager

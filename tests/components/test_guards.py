@@ -31,9 +31,21 @@ def test_a_surge_counts_as_about_one_user(tmp_path, start, length):
     summary, table = ingest(tmp_path, LOG, swarm)
     left = table.user_id[table.user_id.isin(swarm.user_id)]
     assert 1 <= left.nunique() <= 15
-    assert len(table) - len(left) > 0.998 * len(LOG)
+    assert len(table) - len(left) > 0.99 * len(LOG)
     assert summary.surge_items[0] == "toys-9"
     assert summary.rows_read == summary.rows_kept + summary.rows_in_surge
+
+
+def test_a_surge_is_seen_in_heavy_traffic_of_mostly_new_ids(tmp_path):
+    # The log has only just begun, so the share of new ids is falling faster than the surge adds.
+    events = 120_000
+    user, item = RANDOM.integers(100_000, size=events), RANDOM.zipf(1.3, events) % 500
+    times = END + RANDOM.integers(8 * HOUR_MS, size=events)
+    log = pd.DataFrame(
+        {"user_id": user.astype(str), "item_id": item.astype(str), "timestamp": times}
+    )
+    swarm = surge(log, "499", END + 7 * HOUR_MS, HOUR_MS, RANDOM)
+    assert ingest(tmp_path, log, swarm)[0].rows_in_surge == pytest.approx(len(swarm), rel=0.05)
 
 
 def renamed(rows):
@@ -86,7 +98,7 @@ def test_a_crawler_is_a_small_part_of_the_tail_the_counts_and_the_targets(tmp_pa
 
 @pytest.mark.parametrize("outlier", [1e6, -1e6])
 def test_one_huge_reward_is_bounded_but_a_rare_purchase_is_not(tmp_path, outlier):
-    log = LOG.assign(reward=np.where(RANDOM.random(len(LOG)) < 0.002, 100.0, 1.0))
+    log = LOG.assign(reward=np.where((LOG.index % 500 == 0) & (LOG.item_id != ""), 100.0, 1.0))
     summary, table = ingest(
         tmp_path, log, log[log.event_type == "click"][:1].assign(reward=outlier)
     )

@@ -17,7 +17,7 @@ from intentrec.components.examples import replay
 from intentrec.components.examples.cases import read_cases
 from intentrec.components.logs.find import find_files
 from intentrec.components.logs.items import Items
-from intentrec.components.output import verdicts
+from intentrec.components.output import start, verdicts
 from intentrec.components.output.history import latest_round
 from intentrec.components.output.verdicts import check_new_rows, describe_data, quick_verdict
 from intentrec.pipeline.experiments.simulator import START_MS, simulate
@@ -257,6 +257,43 @@ def test_a_kill_before_the_verdict_never_leaves_it_beside_an_earlier_page(site, 
     with pytest.raises(ZeroDivisionError):
         site.round()
     assert latest_round(site.out).model_id in (site.path / "report.html").read_text()
+
+
+def test_small_rounds_pool_their_withheld_events_and_a_collapse_undoes_them(site):
+    def gate_users():
+        return set(read_cases(str(site.work / "gate")).rewarded["user_id"].to_pylist())
+
+    pool, parts = set(), np.array_split(np.arange(len(NEW)), 4)
+    for number, rows in enumerate(parts[:3]):
+        site.write(f"small-{number}", NEW.iloc[rows])
+        data = site.begin(output={"keep_versions": 1}).data
+        assert gate_users() > pool
+        if pool:
+            withheld = site.events().query(f"status == {EventStatus.WITHHELD:d}")
+            learned = actions_in(data.examples() + data.examples("fresh/Split-train"))
+            assert clicks_in(withheld) and not clicks_in(withheld) & learned
+        pool = gate_users()
+        site.finish(is_judged=False)
+    assert site.out.versions() == [1, 4]
+    site.write("last", NEW.iloc[parts[3]])
+    metrics = site.begin().finish(passed=False, has_collapsed=True)
+    assert (metrics.restored, metrics.serving.model_id) == (1, site.out.model_of(1).model_id)
+    assert not site.out.hold() and not is_plainly_unchanged(site)
+    assert site.begin().data.plan.new_events == len(NEW) - len(parts[3])
+
+
+@pytest.mark.parametrize("wins", [True, False])
+def test_a_folder_that_gains_impressions_tries_a_corrected_policy(site, monkeypatch, wins):
+    monkeypatch.setattr(start, "TRIAL_EVENTS", 100)
+    shown = NEW[NEW.item_id != ""].assign(event_type="impression", propensity=0.1)
+    site.write("new", NEW, shown, shown.assign(timestamp=shown.timestamp - 1))
+    assert not site.begin().summary.has_logging_policy
+    site.finish()
+    site.write("later", LATER)
+    assert site.begin().start.is_trial and site.summary.has_logging_policy
+    assert "try a corrected policy" in site.finish(passed=wins).reason
+    assert not site.out.refused() and is_plainly_unchanged(site) == wins
+    assert site.begin().start.warm and site.summary.has_logging_policy == wins
 
 
 def test_with_nothing_serving_a_refusal_leaves_nothing_out(tmp_path):

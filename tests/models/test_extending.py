@@ -18,6 +18,7 @@ from intentrec.schemas.split import TICKS
 from tests.support import prepare, recommender_of, request
 
 ROOT = Path(__file__).parents[2]
+NEWER = r"\.(aversion|companions)\."
 FORMAT_1 = json.loads((ROOT / "tests/fixtures/format-1-weights.json").read_text())
 
 
@@ -46,9 +47,12 @@ def test_an_encoder_from_outside_takes_one_file_and_one_setting(shop, tmp_path, 
     np.testing.assert_equal(restored, training.checkpoint.values())
 
 
-def test_a_numeric_column_takes_one_line(shop, tmp_path, monkeypatch):
-    monkeypatch.setitem(NUMERIC_FEATURES, "age", "column")
-    prepared = prepare(shop.log.assign(age=shop.log.user_id.str[5:].astype(int)), tmp_path)
+@pytest.mark.parametrize("settings", [{}, {"numeric_context": ["age"]}])
+def test_a_numeric_column_takes_one_line_or_one_setting(shop, tmp_path, monkeypatch, settings):
+    if not settings:
+        monkeypatch.setitem(NUMERIC_FEATURES, "age", "column")
+    log = shop.log.assign(age=shop.log.user_id.str[5:].astype(int))
+    prepared = prepare(log, tmp_path, data=settings)
     training = new_training(prepared, ModelConfig())
     ages = np.expm1(2 * next(training.sample()).inputs.numeric[:, -1])
     np.testing.assert_allclose(ages, ages.round(), atol=1e-3)
@@ -70,5 +74,5 @@ def test_every_weight_of_format_1_finds_its_place(shop, stored):
     catalog = dataclasses.replace(catalog, vectors=np.ones((len(catalog.items) + 1, 3), "f"))
     values = new_training(shop, ModelConfig(**stored["model"]), catalog).checkpoint.values()
     shapes = {name: list(value.shape) for name, value in values.items() if "/" not in name}
-    shapes = {name: shape for name, shape in shapes.items() if ".aversion." not in name}  # Newer.
+    shapes = {name: shape for name, shape in shapes.items() if not re.search(NEWER, name)}
     assert shapes == {upgraded(name): shape for name, shape in stored["weights"].items()}

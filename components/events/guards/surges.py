@@ -22,7 +22,9 @@ _WIDTHS = [15 * MINUTE_MS * 8**power for power in range(4)]  # Up to five days.
 _LEAST_IDS = 30
 _TIMES_USUAL_SHARE = 5  # Of new ids among the item's users.
 _TIMES_USUAL_SPREAD = 3  # Of the item among the new ids.
-_USUAL = -1  # All windows that have no excess of new ids are counted under this one.
+# Where the log's own traffic hides a surge's ids, its item must be this much more lopsided.
+_TIMES_OTHER_ITEMS, _LEAST_IN_SHARD = 15, 10
+_USUAL = -1  # All windows that have nothing suspect in them are counted under this one.
 _WINDOW = ["width", "window"]
 
 
@@ -36,12 +38,21 @@ def _windows(shard: Shard, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 def write_visitors(shard: Shard, folder: str, number: int) -> None:
     """Writes how many new and known ids each window of shard `number` has, for `find_surges`."""
-    parts = []
+    parts, is_chosen = [], (shard.item >= 0) & (shard.sign != 0)
     for width in _WIDTHS:
         window, is_first, is_new = _windows(shard, width)
-        group, windows = pd.factorize(window[is_first])
-        new, known = (np.bincount(group, flags[is_first]) for flags in (is_new, ~is_new))
-        parts.append(pd.DataFrame({"width": width, "window": windows, "new": new, "known": known}))
+        group, windows = pd.factorize(window)
+        new, known = (np.bincount(group, flags & is_first) for flags in (is_new, ~is_new))
+        # Events are quicker to count than ids, and will do to say where to look.
+        cell, keys = pd.factorize(group[is_chosen] << 32 | shard.item[is_chosen])
+        by_new, by_known = (np.bincount(cell, flags[is_chosen]) for flags in (is_new, ~is_new))
+        odds = (new / np.maximum(known, 1e-9))[keys >> 32]
+        is_lopsided = by_new > np.maximum(
+            _TIMES_USUAL_SHARE * odds * (by_known + 1), _LEAST_IN_SHARD
+        )
+        lopsided = np.bincount(keys >> 32, is_lopsided, len(windows))
+        counts = {"window": windows, "new": new, "known": known, "lopsided": lopsided}
+        parts.append(pd.DataFrame(counts).assign(width=width))
     files.write_table(
         files.join(folder, f"visitors-{number}"), pa.table(pd.concat(parts, ignore_index=True))
     )
@@ -75,25 +86,29 @@ def find_surges(events: str, shards: int, workers: Workers, folder: str) -> list
     windows["odds"] = (earlier.new / earlier.known).where(earlier.known >= _LEAST_IDS)
     windows["excess"] = windows.new - windows.odds * windows.known
     is_swollen = (windows.excess >= _LEAST_IDS / 2) & (windows.excess >= windows.new / 5)
-    swollen = windows[is_swollen & (windows.new >= _LEAST_IDS)]
-    if swollen.empty:
+    windows["excess"] *= is_swollen
+    suspect = windows[(is_swollen | (windows.lopsided > 0)) & (windows.new >= _LEAST_IDS)]
+    if suspect.empty:
         return []
-    suspects = {int(width): own.tolist() for width, own in swollen.groupby("width").window}
+    by_width = {int(width): own.tolist() for width, own in suspect.groupby("width").window}
     workers.map(
-        partial(_write_items, events=events, suspects=suspects, folder=folder), range(shards)
+        partial(_write_items, events=events, suspects=by_width, folder=folder), range(shards)
     )
     items = total("items", [*_WINDOW, "item"])
     usual = items[items.window == _USUAL].set_index(["width", "item"]).new
-    usual = usual.div(windows.drop(swollen.index).groupby("width").new.sum(), level="width")
-    found = items[items.new >= _LEAST_IDS].merge(swollen, on=_WINDOW, suffixes=("", "_in_all"))
+    usual = usual.div(windows.drop(suspect.index).groupby("width").new.sum(), level="width")
+    found = items[items.new >= _LEAST_IDS].merge(suspect, on=_WINDOW, suffixes=("", "_in_all"))
     found = found.join(usual.rename("usual"), on=["width", "item"])
-    share = np.fmax(found.usual, found.known / found.known_in_all.clip(lower=1))
-    share = np.fmax(_TIMES_USUAL_SPREAD * share, found.width.map(usual.groupby("width").max()))
-    found = found[
-        (found.new > _TIMES_USUAL_SHARE * found.odds * (found.known + 2))
-        & (found.new > share * found.new_in_all)
-        & (found.new <= 2 * found.excess)
-    ]
+    share = found.new / found.new_in_all
+    usual_share = np.fmax(found.usual, found.known / found.known_in_all.clip(lower=1))
+    is_excess = (found.new <= 2 * found.excess) & ~(
+        share <= found.width.map(usual.groupby("width").max())
+    )
+    is_excess &= found.new > _TIMES_USUAL_SHARE * found.odds * (found.known + 2)
+    other_odds = (found.new_in_all - found.new) / found.known_in_all
+    is_shunned = found.new > _TIMES_OTHER_ITEMS * other_odds * (found.known + 2)
+    is_shunned &= found.known_in_all >= _LEAST_IDS
+    found = found[(share > _TIMES_USUAL_SPREAD * usual_share) & (is_excess | is_shunned)]
     return [
         Surge(
             item=row.item,

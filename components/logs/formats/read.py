@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from intentrec.components.logs.columns import Wanted, partitions
+from intentrec.components.logs.find import reading_of
 from intentrec.components.logs.formats.chunks import Chunk
 from intentrec.components.logs.formats.delimited import read_delimited
 from intentrec.components.logs.formats.json_objects import read_json
@@ -61,7 +62,7 @@ def first_chunk(path: str, wanted: Wanted, rows: int = 1_000) -> Chunk:
 
 def check_header(path: str, config: Config) -> None:
     """Raises InputError if the file at `path` lacks a column that `config` requires."""
-    first_chunk(path, Wanted.of_log(config))
+    first_chunk(path, Wanted.of_log(reading_of(path, config)))
 
 
 @contextmanager

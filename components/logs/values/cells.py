@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import CATEGORY_SEPARATOR
-from intentrec.schemas.ids import POINT_ZERO
+from intentrec.schemas.ids import POINT_ZERO, ROUNDED
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SPACE = "[ '\u00a0\u202f]"
@@ -141,4 +141,4 @@ def is_rounded(text: pa.Array) -> np.ndarray:
     """Marks the ids in `text` that lost digits to scientific notation, such as 1.23457E+12."""
     if not has_byte(text, b"+"):
         return np.zeros(len(text), bool)
-    return pc.match_substring_regex(text, r"^\d(\.\d+)?[eE]\+\d\d$").to_numpy(False)
+    return pc.match_substring_regex(text, ROUNDED).to_numpy(False)

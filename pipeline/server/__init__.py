@@ -1,0 +1,1 @@
+"""`intentrec serve`: answers over HTTP, keeps histories, and logs what it takes and shows."""
