@@ -60,6 +60,7 @@ setup(
             "kfp-kubernetes",
             "kubernetes-validate",
             "mypy",
+            "playwright",
             "pytest",
             "pytest-xdist>=3.8",
             "ruff",

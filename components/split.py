@@ -6,6 +6,7 @@ from tfx.types.standard_artifacts import Model
 
 from intentrec.components.events.splitting import split
 from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.history import latest_round
 from intentrec.components.output.verdicts import check_new_rows, describe_data, record_unchanged
 from intentrec.components.runtime import files
 from intentrec.components.runtime.artifacts import Events, Plan
@@ -42,5 +43,8 @@ def Split(
     data = describe_data(events.uri, chosen)
     if start.warm and start.incumbent and not chosen.new_events:
         check_new_rows(OutputFolder(out), data)
-        if start.incumbent.items == data.items:
+        latest = latest_round(OutputFolder(out))
+        # A surge counts as one user, whose few events may have to wait. It is news all the same.
+        has_surge = latest and data.rows_in_surge > latest.data.rows_in_surge
+        if start.incumbent.items == data.items and not has_surge:
             raise Unchanged(record_unchanged(OutputFolder(out), settings, data).reason)

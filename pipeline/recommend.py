@@ -199,7 +199,7 @@ class Recommending:
 
     def _require(self, signature: str) -> None:
         if signature not in self._card.signatures:
-            raise InputError(f"the version that serves has no {signature}. Run a round first.")
+            raise InputError(f"the version that serves has no {signature}. The next model will.")
 
     def _id(self, value: object) -> str:
         return spell_id(value, self._card.keep_point_zero)

@@ -108,8 +108,8 @@ class Hold(Record):
     version: int  # The version that was restored.
 
 
-class LostTrial(Record):
-    """A corrected policy did not win, when the log had this many `drawn` events."""
+class Trial(Record):
+    """A corrected policy was last tried when the log had this many `drawn` events."""
 
     FILE = "trial.json"
     drawn: int

@@ -3,10 +3,13 @@
 import re
 
 POINT_ZERO = r"-?\d+\.0"  # pandas writes whole numbers so, wherever a column has a missing value.
-# An id that has lost digits to scientific notation, and an object in the place of an id.
-NO_ID_PATTERNS = ROUNDED, AN_OBJECT = (
+_ELEMENT = r"""\s*(?:-?\d+(?:\.0)?|'[^']*'|"[^"]*")"""
+# What is no id: one that has lost digits to scientific notation, an object, and a list as JSON or
+# pandas writes it into a cell. A title like [Untitled] is not such a list.
+NO_ID_PATTERNS = ROUNDED, AN_OBJECT, A_LIST = (
     r"^\d(\.\d+)?[eE]\+\d\d$",
     r"""^(anonymous:)?(\x00\{|\{\s*["'].*:.*\}$)""",
+    rf"^\[(?:{_ELEMENT}(?:(?:\s*,|\s){_ELEMENT})*)?\s*\]$",
 )
 GUEST = "anonymous:"  # It goes before an `anonymous_id`, to keep guests apart from users.
 

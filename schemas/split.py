@@ -7,7 +7,6 @@ from intentrec.schemas.events import EventStatus
 from intentrec.schemas.records import Record
 
 TICKS = 2048
-JUDGING_USERS = 50  # A warm round whose Gate has fewer users is not yet judged.
 
 
 class UserSample(BaseModel):

@@ -20,9 +20,9 @@ from intentrec.schemas.metrics import (
     RewardDifference,
     RewardEstimates,
 )
-from intentrec.schemas.split import JUDGING_USERS
 
 MIN_USERS = 10
+_JUDGING_USERS, _JUDGING_ACTIONS = 50, 250  # With less of both, a warm round is not yet judged.
 RECENT_ROUNDS, RECENT_LEADS = 5, 24
 _COLLAPSE = 0.5  # A score below this share of the usual one may be a collapse.
 _ONE_IN_A_HUNDRED = 2.33  # Chance causes a fall of this many standard errors one time in a hundred.
@@ -75,8 +75,10 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     against = {name: own.against(name) for name, own in samples.items() if own.users >= MIN_USERS}
     simple = [name for name in against if name != INCUMBENT]
     best = max(simple, key=lambda name: against[name].rival_ndcg, default=None)
-    users = max(fair.users, evidence.findings.ordered.users if evidence.findings.ordered else 0)
-    is_judged = users >= JUDGING_USERS or not (evidence.is_warm and settings.enabled)
+    ordered = evidence.findings.ordered
+    asked = ordered.actions if ordered and evidence.by_return else fair.chosen
+    is_judged = asked.user.nunique() >= _JUDGING_USERS or len(asked) >= _JUDGING_ACTIONS
+    is_judged |= not (evidence.is_warm and settings.enabled)
     recent, has_collapsed = evidence.recent_ndcg, False
     if fair.users >= MIN_USERS:
         has_collapsed = bool(recent) and _is_far_below(fair, median(recent))

@@ -37,10 +37,6 @@ class Ordered:
     actions: pd.DataFrame
     scores: pd.DataFrame
 
-    @property
-    def users(self) -> int:
-        return self.actions.user.nunique()
-
     def where(self, keep: pd.Series) -> Self:
         return type(self)(self.actions[keep], self.scores[keep])
 

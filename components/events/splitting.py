@@ -17,7 +17,7 @@ from intentrec.schemas.events import (
     LogSummary,
     to_millis,
 )
-from intentrec.schemas.split import JUDGING_USERS, TICKS, Period, SplitPlan, UserSample, in_tail
+from intentrec.schemas.split import TICKS, Period, SplitPlan, UserSample, in_tail
 
 MIN_EVENTS = 20
 GATE_USERS = 2_000
@@ -115,7 +115,7 @@ def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = F
         else _validation(table, earlier, stride, cutoff, bounds),
         test=tail.sample(tail.count, cutoff),
         gate=tail.sample(min(withheld, GATE_USERS), cutoff),
-        pools_withheld=warm and is_unjudged and withheld < JUDGING_USERS,
+        pools_withheld=warm and is_unjudged,
         rows_waiting=waiting,
         new_events=new,
         new_rewardable=rewardable,

@@ -67,9 +67,9 @@ def find_files(source: str, leave_out: tuple[str, ...] = (), what: str = "log") 
         list(filter(is_served, found)),
         [p for p in found if _TABLE.search(p) and not is_served(p)],
     )
-    return Found(
-        served + (tables or others or [p for p in found if not served]), others if tables else []
-    )
+    tables = tables or [path for path in others if not path.lower().endswith(".log")] or others
+    tables = tables or ([] if served else found)
+    return Found(served + tables, sorted(set(others) - set(tables)))
 
 
 def is_served(path: str) -> bool:

@@ -9,10 +9,7 @@ import pyarrow.compute as pc
 
 from intentrec.components.logs.values.cells import LIST_ITEM, has_byte, is_list
 from intentrec.schemas.errors import InputError
-
-# A list as JSON or pandas writes it into a cell. A title like [Untitled] is not one.
-_ELEMENT = r"""\s*(?:-?\d+(?:\.0)?|'[^']*'|"[^"]*")\s*"""
-_WRITTEN_LIST = rf"^\[(?:{_ELEMENT}(?:,?{_ELEMENT})*)?\]$"
+from intentrec.schemas.ids import A_LIST
 
 
 def leaves(path: str, column: pa.Array) -> Iterator[tuple[str, pa.Array]]:
@@ -63,7 +60,7 @@ def _lengths(lists: pa.Array) -> np.ndarray:
 def _as_list(items: pa.Array) -> pa.Array:
     if items.type != pa.string() or not has_byte(items, b"["):
         return items
-    is_written = pc.match_substring_regex(items, _WRITTEN_LIST).to_pylist()
+    is_written = pc.match_substring_regex(items, A_LIST).to_pylist()
     lists = [
         _elements(text) if is_one else [text]
         for text, is_one in zip(items.to_pylist(), is_written, strict=True)

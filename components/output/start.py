@@ -7,7 +7,7 @@ from intentrec.components.output.folder import STATE, OutputFolder
 from intentrec.components.output.versions import restorable_versions
 from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config
-from intentrec.schemas.folder import LostTrial, ModelRecord, Start
+from intentrec.schemas.folder import ModelRecord, Start, Trial
 
 # With this many propensities, a folder that began with no impressions tries a corrected policy. If
 # that does not win, it tries again each time that they have doubled.
@@ -55,11 +55,13 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
     has_policy = model.is_turned or bool(record and record.has_logging_policy)
     old, new = (settings.settled(has_policy) for settings in (model.settings, config))
     reason = "--cold was given" if cold else _why_cold(model, old, new)
-    lost = files.find_record(folder.private(), LostTrial)
+    tried = files.find_record(folder.private(), Trial)
     is_trial = not (reason or has_policy) and config.model.correction == "auto"
     is_trial &= config.model.traits.is_policy and config.gate.enabled
-    is_trial &= model.drawn >= max(TRIAL_EVENTS, 2 * lost.drawn if lost else 0)
+    is_trial &= model.drawn >= max(TRIAL_EVENTS, 2 * tried.drawn if tried else 0)
     if is_trial:
+        # It is noted now, so that a trial which fails in any way does not block later rounds.
+        files.write_record(folder.private(), Trial(drawn=model.drawn))
         new = config.settled(True)
         reason = "the log now records enough of what was shown to try a corrected policy"
     # Earlier scores are not comparable once the rewards or the correction have changed.

@@ -10,7 +10,7 @@ from intentrec.components.output.versions import publish, restore_last_judged, w
 from intentrec.components.publishing.state import RoundState
 from intentrec.components.report.page import with_verdict
 from intentrec.components.runtime import files
-from intentrec.schemas.folder import FolderRecord, LostTrial
+from intentrec.schemas.folder import FolderRecord
 from intentrec.schemas.metrics import Metrics
 
 
@@ -43,7 +43,6 @@ def push(state: RoundState, metrics: Metrics, page: str) -> Metrics:
             folder.write_record(record)
             publish(folder, serving_model_dir(candidate.model), metrics.model_id)
         elif candidate.start.is_trial:
-            files.write_record(folder.private(), LostTrial(drawn=state.summary.drawn))
             metrics.restored = candidate.start.version
         else:
             metrics.data.refused += state.set_aside(metrics.model_id, gate.blamed)

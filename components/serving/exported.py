@@ -58,7 +58,7 @@ class Export:
     def item_vectors(self) -> pa.Table:
         """The `item_id` and `vector` of each item that may be recommended."""
         if not hasattr(self._loaded, "items"):
-            raise InputError("this version was published by an earlier release. Run a round first.")
+            raise InputError("this version has no item vectors. The next model will have them.")
         names, vectors, is_live = (values.numpy() for values in self._loaded.items)
         lists = pa.FixedSizeListArray.from_arrays(vectors[is_live].ravel(), vectors.shape[1])
         return pa.table({"item_id": pa.array(names[is_live]).cast(pa.string()), "vector": lists})
@@ -90,10 +90,11 @@ class Export:
         most = (
             _BATCH if signature != "log_probabilities" else min(_BATCH, _LOGITS // self._items + 1)
         )
-        # Batch histories of similar length together, so that little of a batch is padding.
-        lengths = np.zeros(len(requests), int)
-        if "timestamps" in specs:
-            lengths = pc.list_value_length(requests["timestamps"]).to_numpy()
+        # Requests of a similar size share a batch, so that little of it is padding, and so that one
+        # wide request does not make many others as costly.
+        lists = [name for name, spec in specs.items() if spec.shape.rank == 2]
+        sizes = [pc.list_value_length(requests[name]).to_numpy() for name in lists]
+        lengths = np.max(sizes + [3 * requests[k].to_numpy() for k in {"k"} & specs.keys()], 0)
         order, start = np.argsort(-lengths, kind="stable"), 0
         requests = requests.select(list(specs)).combine_chunks()
         while start < len(order):

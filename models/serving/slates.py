@@ -17,6 +17,7 @@ from intentrec.models.serving.state import EXCLUDED, RequestState
 from intentrec.schemas.catalog import UNKNOWN, Catalog
 
 _STRONGEST = 8.0  # At a diversity of 1, this is taken from the logit of a group's second item.
+_MOST_BOOST = 100.0  # As a log.
 _LEAST_AFFINITY = 1.0  # Where the user adds less than this to a logit, popularity is its reason.
 
 
@@ -41,6 +42,8 @@ def boosted(names: tf.Tensor, logits: tf.Tensor, ids: tf.Tensor, factors: tf.Ten
     groups, width = Groups.of(tf.concat([ids, names], 1)), tf.shape(ids)[1]
     logs = tf.where(ids != "", tf.math.log(factors), 0.0)
     sums = tf.math.unsorted_segment_sum(logs, groups.number[:, :width], groups.size)
+    # Past this, the other items' propensities would round to 0 / 0.
+    sums = tf.where(sums > EXCLUDED, tf.clip_by_value(sums, -_MOST_BOOST, _MOST_BOOST), sums)
     return logits + tf.gather(sums, groups.number[:, width:])
 
 

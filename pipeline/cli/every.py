@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 
 from intentrec.components.logs.find import find_files, find_log_files
 from intentrec.components.output.folder import OutputFolder
+from intentrec.components.output.history import latest_round
 from intentrec.components.runtime import files
 from intentrec.pipeline.cli.shared import BAD_INPUT, DONE, REFUSED, exit_status, folder_of
 from intentrec.schemas.config import load_config
@@ -46,6 +47,8 @@ def run_every(options: argparse.Namespace) -> int:
                 process.kill()
         is_settled = process.exitcode in (DONE, BAD_INPUT, REFUSED)
         handled, retry_at = state, float("inf") if is_settled else started + _RETRY_SECONDS
+        if process.exitcode == REFUSED and (latest := latest_round(folder)) and latest.restored:
+            handled = None  # That refusal left its events for the next round.
         if not stop.is_set():
             now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
             print(f"{now}: the round's status was {process.exitcode}. Waiting.", file=sys.stderr)
@@ -65,7 +68,7 @@ def _state(options: argparse.Namespace, folder: OutputFolder) -> object:
         config = load_config(options.source, options.set)
         paths = find_log_files(config, folder.own_paths).paths
         paths += find_files(config.items).paths if config.items else []
-    except InputError as error:
+    except (InputError, OSError) as error:
         return str(error)
     stamps = {}
     for path in paths:

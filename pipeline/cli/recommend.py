@@ -22,6 +22,8 @@ from intentrec.schemas.errors import InputError
 def recommend_command(options: argparse.Namespace) -> int:
     if options.log is None and not options.similar:
         raise InputError("LOG is needed, for the users' histories")
+    if not all("=" in boost for boost in options.boost):
+        raise InputError("--boost takes ID=FACTOR")
     job = Recommending(options.out, None if options.similar else options.log)
     if options.file:
         _check_target(options.file, job.paths)

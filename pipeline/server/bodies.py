@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
 
+import pyarrow.compute as pc
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -25,7 +26,11 @@ _EARLIEST, _AHEAD = datetime(1974, 1, 1, tzinfo=UTC), timedelta(days=1)
 
 
 def _check_id(value: object) -> object:
-    if any(re.search(pattern, str(value)) for pattern in NO_ID_PATTERNS):
+    # Arrow's regular expressions take linear time, whatever a caller sends.
+    if (
+        re.search(r"[+{[]", str(value))
+        and pc.match_substring_regex(str(value), "|".join(NO_ID_PATTERNS)).as_py()
+    ):
         raise ValueError("a round would not read this as an id")
     return value
 
@@ -75,7 +80,10 @@ class Event(ForUser):
     timestamp: Annotated[datetime, AfterValidator(_check_time)] | None = None
     event_type: Text | None = None
     category: (
-        Annotated[Text, Field(pattern=rf"^[^|]*(\|[^|]*){{0,{MAX_CATEGORIES // 4}}}$")] | None
+        Annotated[
+            Text, Field(pattern=rf"""^[^|,'"]*([|,'"][^|,'"]*){{0,{MAX_CATEGORIES // 2}}}$""")
+        ]
+        | None
     ) = None
     reward: Annotated[float, Field(ge=-1e11, le=1e11)] | None = None
     propensity: Share | None = None

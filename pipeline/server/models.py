@@ -54,7 +54,9 @@ class Model:
                 [{k: v for k, v in r.items() if k not in unknown} for r in rows],
             )
         if signature not in self.card.signatures:
-            raise Refusal("model", f"version {self.version} has no {signature}. Run a round.", 409)
+            raise Refusal(
+                "model", f"version {self.version} has no {signature}. The next model will.", 409
+            )
         if self._forward:
             return self._forwarded(signature, rows)
         replies: list[dict[str, Any]] = [{}] * len(rows)

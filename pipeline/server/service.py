@@ -122,6 +122,9 @@ class Service:
         is_mapped = record.settings.rewards is not None or reward_of(kind, record.rewards)
         if reward is None and item and not is_mapped and not is_impression(kind):
             raise Refusal(f"{place}.reward", "it is needed, since no reward is known for this type")
+        if reward is None and item and record.settings.rewards is None and not is_impression(kind):
+            # Only the team's own files imply this reward, and they may not be kept for ever.
+            reward = reward_of(kind, record.rewards)
         return self._user(event, place) | {
             "item_id": item,
             "timestamp": to_millis(event.timestamp) if event.timestamp else _now(),

@@ -21,7 +21,7 @@ from intentrec.pipeline.server.models import Model
 from intentrec.pipeline.server.outbox import Outbox, Row
 from intentrec.schemas.errors import Busy, InputError
 
-_FOLLOW_SECONDS, _FLUSH_SECONDS = 0.5, 2
+_FOLLOW_SECONDS, _FLUSH_SECONDS, _RETRY_SECONDS = 0.5, 2, 10
 _READING_SHARE = 0.1  # At most this share of the time goes on reading the log again.
 
 _log = logging.getLogger(__name__)
@@ -95,17 +95,16 @@ class Store:
                 self.histories.add(rows)
 
     def _follow(self) -> None:
-        failed = None
-        while not self._stop.wait(_FOLLOW_SECONDS):
-            version = None
+        pause = _FOLLOW_SECONDS
+        while not self._stop.wait(pause):
             try:
-                version = self._folder.versions()[-1]
-                if version not in (self.model.version, failed):
+                if (version := self._folder.versions()[-1]) != self.model.version:
                     self.model = Model(self._folder, version, self._forward)
                     _log.info("Version %d serves.", version)
+                pause = _FOLLOW_SECONDS
             except Exception as error:  # The version that is loaded goes on serving.
-                failed = version
-                _log.error("Version %s cannot be loaded: %s", version, error)
+                pause = _RETRY_SECONDS
+                _log.error("The newest version cannot be loaded: %s", error)
 
     def _keep_log(self) -> None:
         """Flushes, and reads the log again after each new model, which carries out erasures."""
@@ -120,7 +119,7 @@ class Store:
             except (
                 Exception
             ) as error:  # The events stay in the outbox, and the histories as they are.
-                self._next_read = time.monotonic() + 60
+                self._next_read = time.monotonic() + _RETRY_SECONDS
                 _log.error("The log cannot be written or read: %s", error)
 
     def _read_log(self) -> None:

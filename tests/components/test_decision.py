@@ -166,3 +166,12 @@ def test_only_the_period_that_the_serving_model_cannot_predict_is_blamed(bad):
     first, last = unpredicted_run(gains, 0.3)
     expected = bad if bad[1] else (0, 1500)
     assert expected[0] - 40 < first <= expected[0] and expected[1] <= last < expected[1] + 40
+
+
+def test_a_warm_round_with_little_to_test_on_is_not_judged_and_sets_no_standard():
+    small, large = (
+        decide(Evidence(scored(0.4, users=users), recent_ndcg=USUAL, is_warm=True), GateConfig())
+        for users in (20, 60)
+    )
+    assert (small.passed, small.is_judged, small.recent_ndcg) == (True, False, USUAL)
+    assert (large.is_judged, large.recent_ndcg) == (True, [*USUAL, 0.4])

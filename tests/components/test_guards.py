@@ -64,7 +64,11 @@ VISITS = LOG.assign(
     )
 )
 LAST = days(LOG, 12, 99)
+NEWS = simulate(users=1500, items_per_topic=15).assign(
+    item_id=lambda rows: rows.item_id.str[:3] + (rows.timestamp // (DAY_MS // 2)).astype(str)
+)
 SOUND = {
+    "items that come and go": [NEWS.assign(timestamp=NEWS.timestamp + 2 * DAY_MS)],
     "a campaign brings ordinary users": [LOG, renamed(LAST)],
     "every id changes": [days(LOG, 0, 12), renamed(LAST)],
     "a hit draws new and known users": [

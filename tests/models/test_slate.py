@@ -61,6 +61,12 @@ def test_a_boost_multiplies_a_probability_and_is_named(serve):
     )
 
 
+def test_a_boost_that_is_repeated_leaves_the_propensities_finite(serve):
+    boosts = {"boost_ids": [["toys-9"] * 20], "boost_factors": [[1e30] * 20], "diversity": [0.0]}
+    inputs = inputs_of([HUNTER | {"explore": 10}]) | {k: tf.constant(v) for k, v in boosts.items()}
+    assert (serve(inputs, "slate")["propensities"] > 0).all()
+
+
 def test_reasons_name_the_history_item_behind_a_place(serve):
     reply = slate(serve, [HUNTER | {"k": 300}, HUNTER | {"history": []}])
     reasons = dict(zip(reply["item_ids"][0], reply["reasons"][0], strict=True))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import httpx
 import pandas as pd
 import pytest
 import tensorflow as tf
+from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.speed.server import COMMAND
 from intentrec.components.output.folder import OutputFolder
@@ -183,6 +185,31 @@ def test_it_answers_from_the_histories_and_logs_only_what_it_is_to(shop):
 def test_a_bad_request_names_its_field(shop, path, sent, status, named):
     reply = shop.http.post(path, **sent)
     assert (reply.status_code, named in reply.json()["detail"]) == (status, True)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium on the PATH")
+def test_the_page_in_a_browser(shop):
+    before, asked = len(shop.served()), []
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(shop.address)
+        expect(page.locator("#user")).not_to_have_value("", timeout=30_000)
+        page.fill("#user", "user-1")
+        expect(page.locator("#history li").first).to_contain_text(shop.history("user-1")[-1])
+        items = page.locator("#items button")
+        expect(items).to_have_count(10)
+        for act in (items.last.click, lambda: page.fill("#diversity", "1")):
+            listed = page.locator("#items").inner_text()
+            act()
+            expect(page.locator("#items")).not_to_have_text(listed, use_inner_text=True)
+        expect(items.first).to_contain_text(TITLE)
+        assert (page.title(), page.locator("img").count()) == ("intentrec", 0)
+        page.goto(f"{shop.address}/docs")
+        expect(page.locator("body")).to_contain_text("boost_factors")
+    assert all(url.startswith(shop.address) for url in asked)
+    time.sleep(3)  # Longer than the server keeps an event from the log.
+    assert len(shop.served()) == before
 
 
 def test_schemathesis_finds_no_server_error(shop, tmp_path):

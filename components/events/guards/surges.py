@@ -107,7 +107,8 @@ def find_surges(events: str, shards: int, workers: Workers, folder: str) -> list
     is_excess &= found.new > _TIMES_USUAL_SHARE * found.odds * (found.known + 2)
     other_odds = (found.new_in_all - found.new) / found.known_in_all
     is_shunned = found.new > _TIMES_OTHER_ITEMS * other_odds * (found.known + 2)
-    is_shunned &= found.known_in_all >= _LEAST_IDS
+    # In a log's first windows every id starts out new, so the items of their early part would do.
+    is_shunned &= (found.known_in_all >= _LEAST_IDS) & found.odds.notna()
     found = found[(share > _TIMES_USUAL_SPREAD * usual_share) & (is_excess | is_shunned)]
     return [
         Surge(
