@@ -19,7 +19,7 @@ from intentrec.pipeline.runners.beam import LOCAL_ARGS
 from intentrec.schemas.config import Config, DataConfig
 from intentrec.schemas.folder import Start
 
-_ROWS, _REPEATS = 1_000_000, 2
+_ROWS, _REPEATS, _SMALL_FILES = 1_000_000, 2, 10_000
 _SPELLINGS = {
     "ISO 8601": ("%Y-%m-%dT%H:%M:%S.%f", {}),
     "ISO 8601 with a zone": ("%Y-%m-%dT%H:%M:%S+01:00", {}),
@@ -40,6 +40,13 @@ def run_formats(data: Path, work: Path) -> Iterator[tuple[str, float]]:
         (work / file).write_bytes(content.encode() if isinstance(content, str) else content)
         config = Config(logs=str(work / file), data=DataConfig(**settings))
         yield name, min(_time(config, work / str(turn), len(log)) for turn in range(_REPEATS))
+    shutil.rmtree(work)
+    (work / "logs").mkdir(parents=True)
+    for number, rows in log.groupby(log.index * _SMALL_FILES // len(log)):
+        rows.to_csv(work / f"logs/{number}.csv", index=False)
+    config = Config(logs=str(work / "logs"))
+    yield f"{_SMALL_FILES:,} files", _time(config, work / "out", len(log))
+    yield f"{_SMALL_FILES:,} files, once parsed", _time(config, work / "out", len(log))
 
 
 def _files(log: pd.DataFrame) -> Iterator[tuple[str, str, str | bytes, dict[str, Any]]]:
@@ -58,6 +65,13 @@ def _files(log: pd.DataFrame) -> Iterator[tuple[str, str, str | bytes, dict[str,
     )
     yield "JSON Lines", "a.jsonl", lines, {}
     yield "JSON Lines, gzipped", "a.jsonl.gz", gzip.compress(lines.encode(), 1), {}
+    yield "a JSON array", "a.json", log.to_json(orient="records"), {}
+    yield (
+        "CSV with `data.query`",
+        "a.csv",
+        plain,
+        {"query": "SELECT *, 1 + timestamp % 2 AS reward FROM log"},
+    )
     yield "Parquet, with its own times", "a.parquet", log.assign(timestamp=times).to_parquet(), {}
     yield "ids as 123.0", "a.csv", csv(user_id=log.user_id + ".0", item_id=log.item_id + ".0"), {}
     yield "fractional seconds", "a.csv", csv(timestamp=log.timestamp / 1000), {}

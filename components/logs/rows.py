@@ -87,10 +87,13 @@ def type_rows(chunk: Chunk, config: Config, whole: WholeNumbers, order: DateOrde
     columns["timestamp"] = parse_times(chunk.columns["timestamp"], settings, order)
     for name in config.context:
         columns[context_field(name)] = pc.utf8_trim_whitespace(text[name])
-    for name in ("reward", "propensity"):
-        columns[name] = as_numbers(text[name])
+    for name in ("reward", "propensity", "position"):
+        is_given = name in chunk.columns
+        columns[name] = (
+            as_numbers(text[name]) if is_given else np.full(len(blank), np.nan, np.float32)
+        )
     # A position is only a hint, and logs use that name for other things too, so none is an error.
-    position = as_numbers(text["position"])
+    position = columns["position"]
     columns["position"] = np.where(np.isfinite(position) & (position >= 0), position, np.nan)
 
     is_nobody = pc.binary_length(columns["user_id"]).to_numpy() == 0

@@ -48,7 +48,7 @@ def write_visitors(shard: Shard, folder: str, number: int) -> None:
         by_new, by_known = (np.bincount(cell, flags[is_chosen]) for flags in (is_new, ~is_new))
         odds = (new / np.maximum(known, 1e-9))[keys >> 32]
         is_lopsided = by_new > np.maximum(
-            _TIMES_USUAL_SHARE * odds * (by_known + 1), _LEAST_IN_SHARD
+            _TIMES_OTHER_ITEMS * odds * (by_known + 1), _LEAST_IN_SHARD
         )
         lopsided = np.bincount(keys >> 32, is_lopsided, len(windows))
         counts = {"window": windows, "new": new, "known": known, "lopsided": lopsided}
@@ -87,7 +87,9 @@ def find_surges(events: str, shards: int, workers: Workers, folder: str) -> list
     windows["excess"] = windows.new - windows.odds * windows.known
     is_swollen = (windows.excess >= _LEAST_IDS / 2) & (windows.excess >= windows.new / 5)
     windows["excess"] *= is_swollen
-    suspect = windows[(is_swollen | (windows.lopsided > 0)) & (windows.new >= _LEAST_IDS)]
+    # In a log's first windows every id starts out new, so nothing there is usual yet.
+    is_suspect = (is_swollen | (windows.lopsided > 0)) & windows.odds.notna()
+    suspect = windows[is_suspect & (windows.new >= _LEAST_IDS)]
     if suspect.empty:
         return []
     by_width = {int(width): own.tolist() for width, own in suspect.groupby("width").window}
@@ -107,8 +109,7 @@ def find_surges(events: str, shards: int, workers: Workers, folder: str) -> list
     is_excess &= found.new > _TIMES_USUAL_SHARE * found.odds * (found.known + 2)
     other_odds = (found.new_in_all - found.new) / found.known_in_all
     is_shunned = found.new > _TIMES_OTHER_ITEMS * other_odds * (found.known + 2)
-    # In a log's first windows every id starts out new, so the items of their early part would do.
-    is_shunned &= (found.known_in_all >= _LEAST_IDS) & found.odds.notna()
+    is_shunned &= found.known_in_all >= _LEAST_IDS
     found = found[(share > _TIMES_USUAL_SPREAD * usual_share) & (is_excess | is_shunned)]
     return [
         Surge(

@@ -18,6 +18,7 @@ from intentrec.schemas.events import ID_COLUMNS, MAX_ROW_BYTES
 
 _SEPARATORS = (",", TAB, ";", "|", "::")
 _HEAD_BYTES, _HEAD_LINES = 1 << 18, 50  # The header is looked for within these.
+_SURE_NAMES = 3  # A line with this many of the wanted names is the header.
 _ROW_BYTES = 80  # A typical row's, which sizes the blocks.
 _LEAST_ROWS = 10  # Fewer say nothing of what a whole cell looks like.
 _RAGGED, _CUT_OFF = "the row has too few or too many fields", "the file's last row is cut off"
@@ -49,7 +50,7 @@ def read_delimited(stream: IO[bytes], wanted: Wanted) -> Iterator[Chunk]:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    if len(separator) > 1:
+    if len(separator) > 1 or '"' not in line:
         return line.rstrip("\r\n").split(separator)
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator))
 
@@ -63,9 +64,13 @@ def _find_layout(head: bytes, wanted: Wanted) -> _Layout | None:
     for line in lines[: min(len(lines) - 1, _HEAD_LINES) or 1]:
         start += len(line)
         text = line.decode("utf-8-sig")
-        layouts += [_Layout(s, _cells(text, s), start) for s in _SEPARATORS if text.strip()]
-        if text.count('"') % 2 and TAB not in text and len(layouts) > len(_SEPARATORS):
-            break  # The next lines are inside a cell.
+        if not text.strip():
+            continue
+        opens_a_cell = layouts and text.count('"') % 2 and TAB not in text
+        own = [_Layout(s, _cells(text, s), start) for s in _SEPARATORS if s in text or s == ","]
+        layouts += own
+        if opens_a_cell or any(wanted.count_in(layout.header) >= _SURE_NAMES for layout in own):
+            break
     if not layouts:
         return None
     shapes = Counter((layout.separator, len(layout.header)) for layout in layouts)
