@@ -65,7 +65,8 @@ VISITS = LOG.assign(
 )
 LAST = days(LOG, 12, 99)
 NEWS = simulate(users=1500, items_per_topic=15).assign(
-    item_id=lambda rows: rows.item_id.str[:3] + (rows.timestamp // (DAY_MS // 2)).astype(str)
+    event_type="click",
+    item_id=lambda rows: rows.item_id.str[:3] + (rows.timestamp // (DAY_MS // 2)).astype(str),
 )
 SOUND = {
     "items that come and go": [NEWS.assign(timestamp=NEWS.timestamp + 2 * DAY_MS)],

@@ -66,7 +66,7 @@ def _find_layout(head: bytes, wanted: Wanted) -> _Layout | None:
         text = line.decode("utf-8-sig")
         if not text.strip():
             continue
-        opens_a_cell = layouts and text.count('"') % 2 and TAB not in text
+        opens_a_cell = bool(layouts) and text.count('"') % 2 and TAB not in text
         own = [_Layout(s, _cells(text, s), start) for s in _SEPARATORS if s in text or s == ","]
         layouts += own
         if opens_a_cell or any(wanted.count_in(layout.header) >= _SURE_NAMES for layout in own):

@@ -79,7 +79,8 @@ def test_the_table_reaches_the_catalogue_the_cases_and_the_rules(tmp_path):
     assert gone not in str(rank_by_baselines(catalog, [[gone]]))
     assert gone not in str(read_cases(str(site.work / "test")).rewarded["chosen"].to_pylist())
     vectors = ItemVectors(catalog, 8, use_categories=False)
-    added = vectors(np.array([fresh, old])) - vectors.ids(np.array([fresh, old]))
+    both = np.array([fresh, old])
+    added = vectors(both) - vectors.ids(both) * [[0], [1]]  # An id with no events adds nothing.
     np.testing.assert_allclose(added, [[0.6, 0.8], [0, 0]] @ vectors._map.rows.numpy(), atol=1e-6)
 
     table.write_text("item_id\nSKU-1\n")
