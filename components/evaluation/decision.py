@@ -109,8 +109,7 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         slide = _describe_slide(lead, best, compared.get(INCUMBENT), evidence.recent_leads)
         if is_judged:
             leads = [*([] if has_collapsed or slide else leads), lead][-RECENT_LEADS:]
-    faults = " ".join(filter(None, [collapse, slide]))
-    passed, reason = _judge(evidence, settings, compared, best, faults)
+    passed, reason = _judge(evidence, settings, compared, best, collapse or slide)
     if passed and evidence.is_trial:
         passed = INCUMBENT in compared and compared[INCUMBENT].low > 0
         outcome = "wins, and takes over" if passed else "does not win, so rounds go on without it"

@@ -39,6 +39,7 @@ def serve_command(options: argparse.Namespace) -> int:
     for name in ("intentrec", "uvicorn.error"):
         logging.getLogger(name).addHandler(logging.StreamHandler())
     logging.getLogger("intentrec").setLevel(logging.INFO)
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     # Uvicorn finishes the requests in hand and then raises the signal again, which ends up here.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(DONE))
