@@ -6,6 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints
 	--config-settings editable_mode=strict
 PYTEST := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile \
 	--no-loadscope-reorder
+CLUSTER_FIRST := tests/cluster/test_pods.py tests/cluster/test_s3.py
 
 .PHONY: setup demo test test-soak test-cluster lint benchmark pins
 
@@ -22,8 +23,9 @@ test: setup
 test-soak: setup
 	$(PYTEST) tests/soak
 
-test-cluster: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster
+# The two long files come first, so that each process starts with one.
+test-cluster: setup .venv/programs/installed
+	$(PYTEST) $(CLUSTER_FIRST) $(filter-out $(CLUSTER_FIRST),$(wildcard tests/cluster/test_*.py))
 
 lint: setup
 	$(BIN)/ruff check .
@@ -51,4 +53,8 @@ pins: .venv/bin/uv
 # A strict editable install links file by file, so a new file needs another.
 .venv/linked: .venv/installed $(shell find $(SOURCE) -type d -not -name __pycache__)
 	$(INSTALL) --no-deps --reinstall --editable .
+	touch $@
+
+.venv/programs/installed: scripts/get_programs.py | .venv/installed
+	$(BIN)/python scripts/get_programs.py $(abspath $(@D))
 	touch $@

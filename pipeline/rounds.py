@@ -16,6 +16,7 @@ from intentrec.components.output.pruning import clear_work, sweep_versions
 from intentrec.components.output.takedowns import take_down
 from intentrec.components.output.verdicts import quick_verdict
 from intentrec.components.runtime import files
+from intentrec.pipeline.runners.places import check_work_folder
 from intentrec.schemas.config import Config, digest_of, load_config
 from intentrec.schemas.errors import Refused, Unchanged
 from intentrec.schemas.metrics import Metrics
@@ -101,6 +102,7 @@ def shared_work_folder(folder: OutputFolder, config: Config, number: int) -> str
         work = files.join(
             files.absolute(config.cluster.work), f"intentrec-{digest_of(folder.path)}"
         )
+    check_work_folder(work)
     clear_work(work)
     return files.join(work, str(number))
 

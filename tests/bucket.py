@@ -1,12 +1,17 @@
 """A stand-in for an object store, kept in a folder. Importing this registers it with Beam.
 
 As in a real one, there are no folders, an object appears when it is closed, and a rename is a copy
-of one object and then a delete. TensorFlow cannot read `bucket://`, as it cannot read `s3://`. It
-can read `file://`, as it can `gs://`.
+of one object and then a delete. Every folder is listed as a marker, an empty object whose name ends
+in a slash, as Google's store lists those that TensorFlow or its console made. Deleting such a name
+deletes all that is under it.
+
+TensorFlow cannot read `bucket://`, as it cannot read `s3://`. It can read `file://`, as it can
+`gs://`.
 """
 
 import io
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -53,7 +58,7 @@ class Bucket(FileSystem):
     def _list(self, prefix):
         start = prefix.partition("://")[2]
         for folder, _, names in os.walk(os.path.dirname(start)):
-            for path in (os.path.join(folder, name) for name in names):
+            for path in (os.path.join(folder, name) for name in ["", *names]):
                 if path.startswith(start) and not path.endswith(".uploading"):
                     try:
                         yield self.metadata(f"{self.scheme()}://{path}")
@@ -64,7 +69,7 @@ class Bucket(FileSystem):
         return Upload(path)
 
     def open(self, path, mime_type="", compression_type=CompressionTypes.AUTO):
-        return io.BytesIO(on_disk(path).read_bytes())
+        return io.BytesIO(b"" if path.endswith("/") else on_disk(path).read_bytes())
 
     def copy(self, sources, targets):
         for source, target in zip(sources, targets, strict=True):
@@ -79,14 +84,17 @@ class Bucket(FileSystem):
 
     def delete(self, paths):
         for path in paths:
-            on_disk(path).unlink(missing_ok=True)
+            if path.endswith("/"):
+                shutil.rmtree(on_disk(path), ignore_errors=True)
+            else:
+                on_disk(path).unlink(missing_ok=True)
 
     def exists(self, path):
-        return on_disk(path).is_file()
+        return on_disk(path).is_dir() if path.endswith("/") else on_disk(path).is_file()
 
     def metadata(self, path):
         status = on_disk(path).stat()
-        return FileMetadata(path, status.st_size, status.st_mtime)
+        return FileMetadata(path, 0 if path.endswith("/") else status.st_size, status.st_mtime)
 
     def size(self, path):
         return self.metadata(path).size_in_bytes

@@ -73,9 +73,12 @@ def _listed(source: str) -> list[str]:
     if files.is_local(source):  # Beam's listing does not follow links.
         one, other = (re.compile(FileSystem.translate_pattern(own)) for own in patterns)
         paths = [path for path in _walk(root, set()) if one.match(path) or other.match(path)]
+    elif files.is_whole_bucket(source):
+        paths = [files.join(source, path) for path in files.list_files(source)]
     else:
         itself, inside = (
-            [entry.path for entry in m.metadata_list] for m in FileSystems.match(patterns)
+            [entry.path for entry in m.metadata_list if not entry.path.endswith("/")]
+            for m in FileSystems.match(patterns)
         )
         # Spark names a folder like a file, as in events.parquet.
         paths = inside if inside and not is_glob else itself + inside

@@ -14,12 +14,28 @@ from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
+from intentrec.components.runtime.s3 import mend_client
 from intentrec.schemas.records import Record
 
 # Some of Beam's file systems cannot open a file until they have options.
 FileSystems.set_options(PipelineOptions([]))
+mend_client()
 join = FileSystems.join
-exists = FileSystems.exists
+
+
+def exists(path: str) -> bool:
+    """Whether `path` is a file, or a folder on a disk. A bucket has no folders."""
+    return not is_whole_bucket(path) and FileSystems.exists(path)
+
+
+def is_whole_bucket(path: str) -> bool:
+    """Whether `path` is a URL with no key, such as s3://logs, which Beam refuses to look up."""
+    return re.fullmatch(r"\w+://[^/]+/?", path) is not None
+
+
+def suits_tensorflow(path: str) -> bool:
+    """Whether TensorFlow can open `path`. It knows fewer file systems than Beam does."""
+    return FileSystems.get_scheme(path) in (None, "file", "gs")
 
 
 def open_file(path: str) -> IO[bytes]:
@@ -31,9 +47,8 @@ def create_file(path: str) -> IO[bytes]:
 
 
 def remove_tree(folder: str) -> None:
-    if not is_local(folder):  # A bucket has no folders, only names with slashes in them.
-        if paths := [join(folder, path) for path in list_files(folder)]:
-            FileSystems.delete(paths)
+    if not is_local(folder):  # The closing slash stands for every object under it, markers too.
+        FileSystems.delete([join(folder, "")])
     elif exists(folder):
         shutil.rmtree(folder)
 
@@ -53,6 +68,8 @@ def remove_files(folder: str, paths: Iterable[str]) -> None:
         for inner, _, _ in os.walk(folder, topdown=False):
             if not os.listdir(inner):
                 os.rmdir(inner)
+    elif not list_files(folder):  # TF Serving would take a marker that was left for a version.
+        remove_tree(folder)
 
 
 def is_local(path: str) -> bool:
@@ -84,7 +101,9 @@ def file_sizes(folder: str) -> dict[str, int]:
         return sizes
     [match] = FileSystems.match([join(glob.escape(folder), "**")])
     prefix = len(join(folder, ""))
-    return {entry.path[prefix:]: entry.size_in_bytes for entry in match.metadata_list}
+    # An object whose name ends in a slash only marks a folder. TensorFlow and consoles write them.
+    entries = (entry for entry in match.metadata_list if not entry.path.endswith("/"))
+    return {entry.path[prefix:]: entry.size_in_bytes for entry in entries}
 
 
 def list_files(folder: str) -> list[str]:

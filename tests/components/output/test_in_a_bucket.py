@@ -34,6 +34,18 @@ def test_rounds_start_warm_prune_and_roll_back(site):
     assert rollback(site.out) == (2, 4)
 
 
+def test_folder_markers_are_not_files_and_go_with_their_folder(site, tmp_path):
+    (tmp_path / "export/assets").mkdir(parents=True)
+    (tmp_path / "export/variables").mkdir()
+    (tmp_path / "export/variables/data").touch()
+    export = f"bucket://{tmp_path}/export"
+    assert files.exists(f"{export}/assets/")
+    assert files.list_files(export) == ["variables/data"]
+    files.copy_tree(export, str(tmp_path / "copy"))
+    assert (tmp_path / "copy/variables/data").is_file()
+    assert not files.exists(f"{site.out.version_path(1)}/")  # It was pruned.
+
+
 @pytest.mark.parametrize("moved", range(4))
 def test_a_publisher_that_dies_leaves_nothing_that_loads(site, monkeypatch, moved):
     before, rename, count = site.out.now_serving(), Bucket.rename, iter(range(moved))
