@@ -15,11 +15,19 @@ spec:
         spec:
           restartPolicy: Never
           automountServiceAccountToken: false
-          securityContext: {runAsNonRoot: true, fsGroup: 1000}
+          securityContext:
+            runAsNonRoot: true
+            seccompProfile: {type: RuntimeDefault}
+            fsGroup: 1000
+            # Or each mount would change every file's ctime, and the whole log would look changed.
+            fsGroupChangePolicy: OnRootMismatch
           containers:
             - name: round
               image: intentrec:0.2.0  # Yours, built from the Dockerfile.
               args: [run, /config/intentrec.yaml, --out, /data/out]
+              securityContext:
+                allowPrivilegeEscalation: false
+                capabilities: {drop: [ALL]}
               resources:
                 limits: {cpu: "8", memory: 16Gi}
               volumeMounts:

@@ -13,7 +13,10 @@ spec:
       labels: {app: intentrec-serving}
     spec:
       automountServiceAccountToken: false
-      securityContext: {runAsUser: 1000, runAsNonRoot: true}
+      securityContext:
+        runAsUser: 1000
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: serving
           image: tensorflow/serving:latest
@@ -25,6 +28,9 @@ spec:
             - {name: rest, containerPort: 8501}
           readinessProbe:
             httpGet: {path: /v1/models/intentrec/metadata, port: rest}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           resources:
             limits: {cpu: "2", memory: 4Gi}  # Two versions are loaded while one takes over.
           volumeMounts:

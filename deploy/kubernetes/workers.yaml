@@ -14,7 +14,12 @@ spec:
       labels: {app: intentrec-worker}
     spec:
       automountServiceAccountToken: false
-      securityContext: {runAsNonRoot: true, fsGroup: 1000}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+        fsGroup: 1000
+        # Or each mount would change every file's ctime, and the whole log would look changed.
+        fsGroupChangePolicy: OnRootMismatch
       containers:
         - name: worker
           image: intentrec:0.2.0  # Yours, built from the Dockerfile.
@@ -23,6 +28,9 @@ spec:
             - name: INDEX
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           resources:
             limits: {cpu: "8", memory: 16Gi}
           volumeMounts:
