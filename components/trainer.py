@@ -6,7 +6,6 @@ import time
 import uuid
 
 import numpy as np
-import tensorflow as tf
 from tfx.components.trainer.fn_args_utils import FnArgs
 
 from intentrec.components.events.catalogs import read_catalog
@@ -14,13 +13,14 @@ from intentrec.components.output.folder import CHECKPOINT, OutputFolder
 from intentrec.components.runtime import files
 from intentrec.components.serving.assets import write_assets
 from intentrec.components.training.distributed import learn, learn_together
+from intentrec.components.training.gpus import unused_gpu
 from intentrec.components.training.jobs import END, START, JobBoard, TrainingJob
 from intentrec.models.data.recency import recency_weights
 from intentrec.models.metrics.surprise import KINDS
 from intentrec.models.serving.recommender import Recommender
 from intentrec.models.training.loop import Outcome, Training
 from intentrec.models.training.profiles import describe_intents
-from intentrec.models.training.strategy import Strategy
+from intentrec.models.training.strategy import mirrored_strategy
 from intentrec.schemas.config import Config
 from intentrec.schemas.folder import CatalogLink, Start
 from intentrec.schemas.metrics import TrainingSummary
@@ -47,7 +47,7 @@ def train(args: FnArgs) -> None:
       InputError: if a training worker does not answer.
       RuntimeError: if a training worker fails.
     """
-    job = _Job(args, _TRAINER_SHARE)
+    job = _Job(args, "Trainer", _TRAINER_SHARE)
     start, recency = files.read_record(job.base, Start), recency_weights(job.catalog)
     if start.warm and start.state and start.incumbent:
         passes = float(np.clip(start.incumbent.passes * _WARM_SHARE, *_WARM_PASSES))
@@ -67,7 +67,7 @@ def catch_up(args: FnArgs) -> None:
       InputError: if a training worker does not answer.
       RuntimeError: if a training worker fails.
     """
-    job = _Job(args, 1 - _TRAINER_SHARE)
+    job = _Job(args, "CatchUp", 1 - _TRAINER_SHARE)
     base, recency = files.read_record(job.base, TrainingSummary), recency_weights(job.catalog)
     if base.is_warm:
         job.run(recency, base.batch_size, (job.base, max(base.passes, 1)))
@@ -82,9 +82,10 @@ def _paths(patterns: list[str]) -> list[str]:
 
 
 class _Job:
-    def __init__(self, args: FnArgs, share_of_time: float) -> None:
+    def __init__(self, args: FnArgs, step: str, share_of_time: float) -> None:
         self._started, self._args, self._export = time.perf_counter(), args, args.serving_model_dir
         self.config = Config.model_validate_json(args.custom_config["config"])
+        self._warning = unused_gpu(self.config, step)
         examples = os.path.dirname(os.path.dirname(args.train_files[0]))
         self._catalog_folder = files.read_record(examples, CatalogLink).folder
         self.catalog = read_catalog(self._catalog_folder)
@@ -129,15 +130,15 @@ class _Job:
         A distributed job receives and returns the weights as checkpoint files, so that only this
         process has to export the model.
         """
-        gpus = tf.config.list_logical_devices("GPU")
-        if not self.config.training.workers and len(gpus) < 2:
+        mirrored = None if self.config.training.workers else mirrored_strategy()
+        if not self.config.training.workers and not mirrored:
             return learn(training, job, job.folder)
         start, end = (files.join(job.folder, name) for name in (START, END))
         files.write_bytes(start, training.checkpoint.saved())
-        if self.config.training.workers:
-            JobBoard(OutputFolder(self._args.custom_config["out"])).place(job)
+        if mirrored:
+            learn_together(job, mirrored)
         else:
-            learn_together(job, Strategy(tf.distribute.MirroredStrategy(gpus)))
+            JobBoard(OutputFolder(self._args.custom_config["out"])).place(job)
         training.checkpoint.restore(files.read_bytes(end))
         return files.read_record(job.folder, Outcome)
 
@@ -168,6 +169,7 @@ class _Job:
             surprise={kind: figures[kind] for kind in KINDS if kind in figures},
             intents=intents,
             index=recommender.index_summary,
+            warning=self._warning,
         )
         files.write_record(folder, summary)
         files.write_record(folder, outcome.curves)

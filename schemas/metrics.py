@@ -144,6 +144,7 @@ class TrainingSummary(Record):
     surprise: dict[str, float] = {}  # The KL term over the last steps, by kind of moment.
     intents: list[IntentProfile] = []
     index: IndexSummary | None = None
+    warning: str = ""  # A sentence for the round's verdict, such as that a GPU went unused.
 
 
 class DataMetrics(LogNotes):

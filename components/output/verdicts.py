@@ -54,9 +54,10 @@ def describe_round(
     start = candidate.start
     cold = f"Started cold, since {start.reason}." if start.reason else ""
     data = describe_data(candidate.events, candidate.plan)
+    warnings = dict.fromkeys(summary.warning for summary in training.values())
     return Metrics(
         verdict="published" if gate.passed else "refused",
-        reason=" ".join(filter(None, [gate.reason, *gate.drift, *_notes(data), cold])),
+        reason=" ".join(filter(None, [gate.reason, *gate.drift, *_notes(data), cold, *warnings])),
         settings=config.digest,
         data=data,
         model_id=training["CatchUp"].model_id,

@@ -8,6 +8,7 @@ import numpy as np
 
 from intentrec.components.events.catalogs import read_catalog
 from intentrec.components.runtime import files
+from intentrec.components.training.gpus import warn_of_unused_gpu
 from intentrec.components.training.jobs import END, START, TrainingJob
 from intentrec.models.training.loop import Outcome, Training
 from intentrec.models.training.strategy import Strategy
@@ -37,4 +38,5 @@ def learn_together(job: TrainingJob, strategy: Strategy) -> None:
 
 if __name__ == "__main__":
     given = TrainingJob.model_validate_json(sys.stdin.read())
+    warn_of_unused_gpu()
     learn_together(given, Strategy.of_workers(given.config.training.workers, int(sys.argv[1])))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -60,3 +61,14 @@ class Strategy:
             lambda _: tf.constant(values, tf.float64)
         )
         return np.asarray(self.distribution.reduce("MEAN", own, axis=None))
+
+
+@cache
+def mirrored_strategy() -> Strategy | None:
+    """Returns the strategy over this process's GPUs, or else its logical CPUs. None if it has one.
+
+    A process must keep to one: a second would number its collective ops from the start again, and
+    they would clash with those of the first.
+    """
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return Strategy(tf.distribute.MirroredStrategy(devices)) if len(devices) > 1 else None
