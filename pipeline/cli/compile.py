@@ -9,11 +9,11 @@ from intentrec.schemas.config import load_config
 
 
 def compile_command(options: argparse.Namespace) -> int:
-
     config = load_config(options.source, options.set, is_here=False)
     with open(os.devnull, "w", encoding="utf-8") as log, quiet_progress(log):
         from intentrec.pipeline.runners.kubeflow import compile_pipeline
 
         compile_pipeline(config, options.out, options.image, options.file, options.vertex)
-    print(f"Wrote {options.file}. Its run parameters are logs, out and cold.")
+    needs = "" if options.vertex else " It needs Kubeflow Pipelines 2.5 or later."
+    print(f"Wrote {options.file}. Its run parameters are logs, out and cold.{needs}")
     return DONE

@@ -35,6 +35,10 @@ def step_command(options: argparse.Namespace) -> int:
         else:
             config = Config.model_validate(json.loads(options.settings) | {"logs": options.logs})
             metrics = run_first_step(*place, config, str(options.cold).lower() == "true")
+        if options.executor_input and not (metrics and metrics.verdict in ("refused", "held")):
+            from intentrec.pipeline.runners.outputs import write_outputs
+
+            write_outputs(options.executor_input, *place)
     except Exception as error:
         if not isinstance(error, InputError | Busy):
             traceback.print_exc()

@@ -1,7 +1,8 @@
 """`intentrec step`: one step of a round, as the process that Kubeflow starts for it.
 
 The steps share the work folder, with TFX's database in it, and not Kubeflow's artifacts. Those
-would be copied into and out of every pod, where Beam's workers could not reach them.
+would be copied into and out of every pod, where Beam's workers could not reach them. outputs.py
+tells Kubeflow where the files are.
 """
 
 from intentrec.components.output.folder import OutputFolder
@@ -40,6 +41,8 @@ def run_first_step(step: str, out: str, run_id: str, config: Config, cold: bool)
       config: the settings.
       cold: whether to train from scratch.
     """
+    if "{{" in run_id:  # Every run would have the same id, and could take another's lock.
+        raise InputError("this server gave the run no id. Use Kubeflow Pipelines 2.5 or later.")
     folder = OutputFolder(files.absolute(out))
     seconds = config.cluster.lease_minutes * 60
     with claim_round(folder.path, digest_of(run_id), seconds, is_new=True).kept() as lease:

@@ -18,7 +18,7 @@ from intentrec.pipeline.graph import build_steps
 from intentrec.pipeline.runners.beam import beam_args
 from intentrec.schemas.config import BeamConfig, Config
 from intentrec.schemas.errors import InputError
-from tests.kubeflow import commands, containers, read_spec
+from tests.kubeflow import PipelineRun, containers, read_spec, settings_in
 from tests.site import Site
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -32,18 +32,15 @@ def compiled(file, source, *arguments):
 
 def test_kubeflows_own_sdk_takes_the_pipeline(tmp_path):
     hostile = "{{workflow.uid}} $(HOME)"
-    (tmp_path / "a.yaml").write_text(
-        (DEPLOY / "intentrec.yaml").read_text().replace("/data/l", "l")
-    )
     settings = [
         "--out=/data/out",
         "--set=cluster.resources.Trainer.gpus=2",
         f"--set=rewards.{hostile}=1",
     ]
-    file = compiled(tmp_path / "pipeline.yaml", tmp_path / "a.yaml", *settings)
+    file = compiled(tmp_path / "pipeline.yaml", DEPLOY / "intentrec.yaml", *settings)
     loaded, spec = components.load_component_from_file(str(file)), read_spec(file)
     inputs = {name: wanted.default for name, wanted in loaded.component_spec.inputs.items()}
-    assert inputs == {"logs": "logs", "out": "/data/out", "cold": False}
+    assert inputs == {"logs": "/data/logs", "out": "/data/out", "cold": False}
     assert not re.search(rf"(?i)resolver|{tmp_path}|{DEPLOY.parent}", file.read_text())
     assert not any(task.caching_options.enable_cache for task in spec.root.dag.tasks.values())
 
@@ -60,22 +57,61 @@ def test_kubeflows_own_sdk_takes_the_pipeline(tmp_path):
             mount, kubernetes_executor_config_pb2.KubernetesExecutorConfig()
         )
         assert [(m.constant, m.mount_path) for m in found.pvc_mount] == [("intentrec", "/data")]
-    first = next(commands(spec, "1"))
+    first = PipelineRun(spec, tmp_path, "1").commands[0]
     assert not re.search(r"{{|\$", " ".join(first))
-    assert json.loads(first[-1].partition("=")[2])["rewards"][hostile] == 1
+    assert settings_in(first)["rewards"][hostile] == 1
+
+    source = spec.root.dag.tasks["gate"].inputs.artifacts["model"].task_output_artifact
+    assert (source.producer_task, source.output_artifact_key) == ("catchup", "model")
+    shown = spec.components["comp-report"].output_definitions.artifacts
+    assert {name: own.artifact_type.schema_title for name, own in shown.items()} == {
+        "page": "system.HTML",
+        "metrics": "system.Metrics",
+    }
 
 
-def test_the_form_for_vertex_is_a_pipeline_job(tmp_path, capfd):
-    file = compiled(tmp_path / "job.json", "far://logs/*.csv", "--out=far://out", "--vertex")
+def test_the_form_for_vertex_is_a_pipeline_job(tmp_path):
+    file = compiled(tmp_path / "job.json", "gs://logs/*.csv", "--out=gs://out", "--vertex")
     job = json_format.Parse(file.read_text(), pipeline_spec_pb2.PipelineJob())
     inner = json_format.MessageToDict(job.pipeline_spec)
     assert (
         containers(json_format.ParseDict(inner, pipeline_spec_pb2.PipelineSpec())).keys() == STEPS
     )
-    assert job.runtime_config.gcs_output_directory.startswith("far://out/")
-    arguments = ["compile", "log.csv", "--image=a", "--out=out", "-o", str(file)]
-    assert main([*arguments, "--set=cluster.resources.Trainor.cpu=1"]) == 2
-    assert "names ['Trainor']" in capfd.readouterr().err
+    assert job.runtime_config.gcs_output_directory.startswith("gs://out/")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("/data/logs --out=/data/out", "logs is /data/logs, which is on no shared volume"),
+        ("/data/logs --out=out --set=cluster.volume=a", "--out is out, which"),
+        ("/data/logs --out=/data/../out --set=cluster.volume=a", "no shared volume"),
+        ("/database/logs --out=/data/out --set=cluster.volume=a", "no shared volume"),
+        ("gs://a/logs --out=gs://a/out --set=items=items.csv", "items is items.csv"),
+        ("far://logs --out=gs://a/out", "no such file system"),
+        ("s3://a/logs --out=s3://a/out", "Set cluster.work"),
+        (
+            "/data/l --out=gs://a --set=cluster.volume=a --set=beam.runner=DataflowRunner",
+            "mount no volume",
+        ),
+        ("gs://a/logs --out=gs://a/out --set=cluster.resources.Trainor.cpu=1", "['Trainor']"),
+        ("gs://a --out=gs://b --vertex --set=cluster.resources.Trainer.gpus=1", "NVIDIA_L4"),
+        ("gs://a --out=s3://b --vertex --set=cluster.work=gs://c", "an output folder in gs://"),
+        ("gs://a --out=gs://b --image=", "an image's name"),
+    ],
+)
+def test_a_pipeline_that_could_not_run_is_refused(tmp_path, capfd, arguments, message):
+    """Compiling opens none of these paths."""
+    file = tmp_path / "pipeline.yaml"
+    assert main(["compile", "--image=a", "-o", str(file), *arguments.split()]) == 2
+    assert message in capfd.readouterr().err
+    assert not file.exists()
+
+
+def test_a_server_that_fills_in_no_run_id_is_named_as_too_old(tmp_path, capfd):
+    flags = [f"--out={tmp_path}", "--logs=log", "--settings={}"]
+    assert main(["step", "Incumbent", "--run={{$.pipeline_job_uuid}}", *flags]) == 2
+    assert "2.5 or later" in capfd.readouterr().err
 
 
 def test_the_lock_spans_a_rounds_pods_and_a_verdict_ends_it(tmp_path, capfd):
@@ -83,8 +119,10 @@ def test_the_lock_spans_a_rounds_pods_and_a_verdict_ends_it(tmp_path, capfd):
     site.write("log", simulate(users=20))
     site.round()
     site.write("copy", simulate(users=20))  # So that only Split can tell that nothing is new.
-    spec = read_spec(compiled(tmp_path / "pipeline.yaml", "elsewhere", f"--out={site.path}"))
-    one, other = ([c[1:] for c in commands(spec, run, logs=str(site.logs))] for run in "ab")
+    volume = ["--set=cluster.volume=a", f"--set=cluster.mount={tmp_path}"]
+    spec = read_spec(compiled(tmp_path / "a.yaml", site.logs, f"--out={site.path}", *volume))
+    runs = [PipelineRun(spec, tmp_path, name) for name in "ab"]
+    one, other = ([command[1:] for command in run.commands] for run in runs)
     assert main(one[0]) == 0
     assert main(other[0]) == main(["run", str(site.logs), "--out", str(site.path)]) == 1
     assert capfd.readouterr().err.count("another round is running") == 2
@@ -95,6 +133,7 @@ def test_the_lock_spans_a_rounds_pods_and_a_verdict_ends_it(tmp_path, capfd):
         "unchanged",
         ["Incumbent", "Ingest", "Split"],
     )
+    assert "skipped" in runs[0].outputs("trainer")["model"].metadata
     assert main(["rollback", str(site.path), "1"]) == 0
     assert main(other[0]) == 3
 
