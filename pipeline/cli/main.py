@@ -118,9 +118,12 @@ def _parser() -> argparse.ArgumentParser:
         "version", metavar="VERSION", type=int, nargs="?", help="default: the one before"
     )
     worker.add_argument("index", metavar="INDEX", type=int, help="in training.workers, from 0")
+    mirror = add("mirror", "copy the versions to a local folder, for TF Serving to load")
+    mirror.add_argument("out", metavar="DIR", help="the output folder, such as one in s3://")
+    mirror.add_argument("target", metavar="FOLDER", help="the server's model base path")
     step = add("step", "run one step of a round, as a compiled pipeline does", "run")
     step.add_argument("step", metavar="STEP")
-    for flag in ("--out", "--run", "--logs", "--cold", "--settings"):
+    for flag in ("--out", "--run", "--logs", "--cold", "--settings", "--executor-input"):
         step.add_argument(flag, required=flag in ("--out", "--run"))
     return parser
 

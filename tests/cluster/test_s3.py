@@ -15,6 +15,7 @@ import pytest
 from intentrec.components.output.folder import GRAPH, OutputFolder
 from intentrec.components.output.leases import holders
 from intentrec.components.output.locks import serving_lock
+from intentrec.components.output.pruning import prune
 from intentrec.components.runtime import files
 from intentrec.pipeline.cli.main import main
 from intentrec.pipeline.experiments.simulator import simulate
@@ -151,7 +152,7 @@ def test_a_rollback_serves_the_first_model_again():
     assert OUT.now_serving().model_id == OUT.version_record(1).model_id
 
 
-def test_a_takedown_that_is_killed_changes_nothing_and_the_next_publishes():
+def test_a_takedown_that_is_killed_changes_nothing_and_the_next_publishes(tmp_path):
     files.write_text("s3://other/items.csv", "item_id,available\ntoys-1,false\n")
     arguments, before = [*RUN, *flags([*QUICK, "items=s3://other/items.csv"])], OUT.now_serving()
     killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_PUBLISHING, *arguments])
@@ -160,6 +161,8 @@ def test_a_takedown_that_is_killed_changes_nothing_and_the_next_publishes():
     assert len(wreck) == 2
     assert GRAPH not in wreck
     assert OUT.now_serving() == before
+    assert main(["mirror", OUT.path, str(tmp_path)]) == 0
+    assert sorted(os.listdir(tmp_path)) == ["1", "2", "3"]
 
     while holders(OUT.private("leases", "round")):
         time.sleep(0.2)
@@ -169,6 +172,16 @@ def test_a_takedown_that_is_killed_changes_nothing_and_the_next_publishes():
     assert OUT.now_serving().unavailable_items == 1
     assert main(["resume", OUT.path]) == 0
     assert OUT.hold() is None
+
+
+def test_a_mirror_follows_the_versions(tmp_path):
+    (tmp_path / "9").mkdir()
+    (tmp_path / "9/someone_elses").touch()
+    assert main(["mirror", OUT.path, str(tmp_path)]) == 0
+    prune(OUT, keep_versions=2)
+    assert main(["mirror", OUT.path, str(tmp_path)]) == 0
+    assert sorted(os.listdir(tmp_path)) == ["2", "3", "5", "9"]
+    assert files.file_sizes(str(tmp_path / "5")) == files.file_sizes(OUT.version_path(5))
 
 
 def test_of_those_that_claim_at_once_one_at_a_time_has_the_lock():
