@@ -8,5 +8,5 @@ cluster:
     default: {cpu: 2, memory_gb: 8}
     Ingest: {cpu: 8, memory_gb: 16}
     Behaviour: {cpu: 8, memory_gb: 16}
-    Trainer: {cpu: 8, memory_gb: 16}
+    Trainer: {cpu: 8, memory_gb: 16}  # For a GPU, add `gpus: 1` here and to CatchUp.
     CatchUp: {cpu: 8, memory_gb: 16}
