@@ -46,5 +46,5 @@ def test_the_pods_publish_a_round_and_a_refusal_fails_the_next(tmp_path, environ
             if name != "metrics":
                 assert any(tests.bucket.on_disk(artifact.metadata["folder"]).iterdir())
 
-    broken = days(LOG, 15, 18).assign(event_type="impression", item_id="toys-1")
+    broken = days(LOG, 15, 18).assign(event_type="renamed")
     assert run("second", broken, lambda command: main(command[1:]))[1] == (3, "warm", 1)

@@ -141,7 +141,7 @@ def test_a_second_round_starts_warm_and_recommends(tmp_path):
 
 
 def test_a_refusal_leaves_the_version_that_serves():
-    add_to_log("broken", days(LOG, 15, 18).assign(event_type="impression", item_id="toys-1"))
+    add_to_log("broken", days(LOG, 15, 18).assign(event_type="renamed"))
     assert main([*RUN, *flags(QUICK)]) == 3
     assert outcome() == ("refused", "warm", 2)
 
