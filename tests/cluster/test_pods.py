@@ -10,6 +10,7 @@ from tests.site import Site, days
 
 LOG = simulate(users=300, items_per_topic=15, days=18)
 QUICK = ["--set=training.max_passes=1", "--set=model.intent=none", "--set=model.width=16"]
+QUICK += ["--set=rewards.click=1"]
 
 
 def test_the_pods_publish_a_round_and_a_refusal_fails_the_next(tmp_path, environment):

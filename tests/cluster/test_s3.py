@@ -28,7 +28,7 @@ LOG = simulate(users=300, items_per_topic=15, days=18)
 # Both are whole buckets, with no key.
 LOGS, OUT = "s3://logs", OutputFolder("s3://out")
 RUN = ["run", LOGS, "--out", OUT.path]
-QUICK = ["training.max_passes=1", "model.intent=none", "model.width=16"]
+QUICK = ["rewards.click=1", "training.max_passes=1", "model.intent=none", "model.width=16"]
 UNGATED = [*QUICK, "gate.enabled=false"]
 INTENTREC = os.path.join(os.path.dirname(sys.executable), "intentrec")
 
