@@ -62,6 +62,7 @@ setup(
             "import-linter",
             "kubernetes-validate",
             "mypy",
+            "playwright",
             "py-rattler",
             "pytest",
             "pytest-xdist>=3.8",
