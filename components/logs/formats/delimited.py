@@ -57,7 +57,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def _find_layout(head: bytes, wanted: Wanted) -> _Layout | None:
     """The header is the line with most of the wanted names, or else the first full row."""
-    lines, layouts, start = head.splitlines(keepends=True), [], 0
+    lines, layouts, start = head.splitlines(keepends=True), list[_Layout](), 0
     if len(head) == _HEAD_BYTES and len(lines) == 1:
         raise InputError(f"its first line is longer than {_HEAD_BYTES >> 10} KB")
     # The last line may end in the middle of a character.
