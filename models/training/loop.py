@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras as keras
 
 from intentrec.models.data.batches import Batch, BatchMaker
-from intentrec.models.data.dataset import RAW_BATCH, ExampleDataset
+from intentrec.models.data.dataset import RAW_BATCH, ExampleDataset, RawBatch
 from intentrec.models.losses.objectives import objective_of
 from intentrec.models.losses.reinforce import FIGURES, Reinforce
 from intentrec.models.metrics.surprise import KINDS
@@ -101,10 +101,7 @@ class Training:
             math.ceil(batch_size / strategy.replicas),
             np.random.default_rng(config.seed + strategy.index),
         )
-        self._stream = _prefetched(
-            tf.data.Dataset.from_generator(lambda: raw, output_signature=RAW_BATCH), self._prepare
-        )
-
+        self._stream = _prefetched(raw, self._prepare)
         self._seconds_left = math.inf
         self.is_warm = bool(warm_batch_size)
         with strategy.distribution.scope():
@@ -241,8 +238,16 @@ class Training:
         }
 
 
-def _prefetched(raw: tf.data.Dataset, prepare: Callable[..., Batch]) -> tf.data.Iterator:
+def _prefetched(raw: Iterator[RawBatch], prepare: Callable[..., Batch]) -> tf.data.Iterator:
+    """It avoids `Dataset.from_generator`, which makes glibc hand every freed tensor back to the
+    system from then on. The page faults that follow double the time of a step.
+    """
+
+    def next_batch(_: tf.Tensor) -> Batch:
+        parts = tf.numpy_function(lambda: next(raw), [], [spec.dtype for spec in RAW_BATCH])
+        return prepare(*map(tf.ensure_shape, parts, (spec.shape for spec in RAW_BATCH)))
+
     options = tf.data.Options()  # Optimising so simple a pipeline takes longer than it saves.
     options.autotune.enabled = False
     options.experimental_optimization.apply_default_optimizations = False
-    return iter(raw.map(prepare).prefetch(2).with_options(options))
+    return iter(tf.data.Dataset.counter().map(next_batch).prefetch(2).with_options(options))
