@@ -5,6 +5,7 @@ Reads one job from each line of its input, and answers with a line of JSON.
 
 import copy
 import json
+import math
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +16,7 @@ import torch
 from recbole.model.general_recommender.bpr import BPR
 from recbole.model.sequential_recommender import FOSSIL, FPMC, HRM, SHAN
 
-from .fit import batches_by_size, fit_and_score
+from .fit import BATCH, fit_and_score
 from .sessions import Sessions
 
 # With how many items of earlier sessions each reads. 50 is RecBole's default.
@@ -27,6 +28,8 @@ MODELS = {
     "SHAN": (SHAN, 50),
 }
 _LONGEST_SESSION = 16
+_PATIENCE = 10  # Longer than our own models get, so that no baseline is stopped on a plateau.
+_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _FIELDS = {
     "USER_ID_FIELD": "user",
     "ITEM_ID_FIELD": "item",
@@ -34,12 +37,20 @@ _FIELDS = {
     "LIST_SUFFIX": "s",
     "ITEM_LIST_LENGTH_FIELD": "length",
     "INVERSE_ITEM_SEQ": "items",
-    "device": "cpu",
+    "device": _DEVICE,
 }
 
 
 class Baseline:
-    """With the pairwise loss of its own paper, and negatives from the whole catalogue."""
+    """A model with the pairwise loss of its own paper, and negatives from the whole catalogue.
+
+    Args:
+      name: a key of `MODELS`.
+      sessions: the log.
+      rate: Adam's learning rate.
+      l2: the weight of the squared norms of the embeddings that a step read.
+      seed: the seed of the initial weights and of the negatives.
+    """
 
     def __init__(self, name: str, sessions: Sessions, rate: float, l2: float, seed: int) -> None:
         torch.manual_seed(seed)
@@ -59,8 +70,8 @@ class Baseline:
         }
         sizes = {"user": sessions.users, "item": sessions.items}
         self._model = kind(settings, SimpleNamespace(num=sizes.get, user_num=sessions.users))
+        self._model.to(_DEVICE)
         self._sessions, self._l2, self._session = sessions, l2, session
-        self._sizes = np.minimum(np.bincount(sessions.user), self._length)
         self._optimizer = torch.optim.Adam(self._model.parameters(), rate, fused=True)
         self._read: list[torch.Tensor] = []
         for module in self._model.modules():
@@ -72,16 +83,19 @@ class Baseline:
             self._read.append(rows)
 
     def batches(self, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        return batches_by_size(rows, self._sessions.user, self._sizes, random)
+        parts = np.array_split(random.permutation(rows), math.ceil(len(rows) / BATCH))
+        return [np.sort(part) for part in parts]
 
     def learn(self, rows: np.ndarray) -> None:
         self._model.train()
         self._read.clear()
-        answers = {
-            "item": torch.tensor(self._sessions.item[rows]).long(),
-            "negative_item": torch.randint(1, self._sessions.items, [len(rows)]),
+        batch = self._question(rows) | {
+            "item": torch.tensor(self._sessions.item[rows], device=_DEVICE).long(),
+            "negative_item": torch.randint(1, self._sessions.items, [len(rows)], device=_DEVICE),
         }
-        loss = self._model.calculate_loss(self._question(rows) | answers)
+        if isinstance(self._model, FPMC):  # It reads one item, so each of the session gets a turn.
+            batch["length"] -= torch.randint(self._session, [len(rows)], device=_DEVICE)
+        loss = self._model.calculate_loss(batch)
         loss = loss + self._l2 * sum(read.square().sum(-1).mean() for read in self._read)
         self._optimizer.zero_grad()
         loss.backward()
@@ -95,7 +109,7 @@ class Baseline:
         turns = range(self._session if isinstance(self._model, FPMC) else 1)
         asked = (question | {"length": question["length"] - turn} for turn in turns)
         scores = torch.stack(list(map(self._model.full_sort_predict, asked))).sum(0)
-        return scores.reshape(len(rows), -1).numpy()
+        return scores.reshape(len(rows), -1).cpu().numpy()
 
     def weights(self) -> Any:
         return copy.deepcopy(self._model.state_dict())
@@ -121,7 +135,7 @@ class Baseline:
         offset = np.where(offset < 0, offset, offset % short[:, None])
         items = sessions.item[seen[((stop - short)[:, None] + offset) * is_read]] * is_read
         columns = {"user": sessions.user[rows], "items": items, "length": long + self._session}
-        return {name: torch.tensor(values).long() for name, values in columns.items()}
+        return {name: torch.tensor(part, device=_DEVICE).long() for name, part in columns.items()}
 
 
 if __name__ == "__main__":
@@ -129,5 +143,5 @@ if __name__ == "__main__":
     for line in sys.stdin:
         name, path, rate, l2, seed = json.loads(line)
         sessions = Sessions.load(Path(path))
-        found = fit_and_score(Baseline(name, sessions, rate, l2, seed), sessions, seed)
+        found = fit_and_score(Baseline(name, sessions, rate, l2, seed), sessions, seed, _PATIENCE)
         print(json.dumps(found), flush=True)

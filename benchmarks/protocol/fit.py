@@ -1,8 +1,6 @@
 """The one training loop, and the one scoring, that every model gets."""
 
 import itertools
-import math
-import time
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -12,8 +10,7 @@ from .measures import category_measures, item_measures, ranks
 from .sessions import Sessions
 
 BATCH = 1024
-MOST_STEPS, PATIENCE = 600, 2
-_STEPS_PER_CHECK, _PASSES_PER_CHECK = 50, 4  # Whichever is less.
+_STEPS_PER_CHECK, _PASSES_PER_CHECK = 100, 4  # Whichever is less.
 _CASES_AT_ONCE = 256
 
 
@@ -25,42 +22,43 @@ class Model(Protocol):
     def assign(self, weights: Any) -> None: ...
 
 
-def batches_by_size(
-    rows: np.ndarray, user: np.ndarray, sizes: np.ndarray, random: np.random.Generator
-) -> list[np.ndarray]:
-    """Each is sorted, and of users whose `sizes` are alike, so that little of it is padding."""
-    jittered = sizes * random.uniform(1, 1.5, len(sizes))
-    ordered = rows[np.argsort(jittered[user[rows]], kind="stable")]
-    parts = np.array_split(ordered, math.ceil(len(rows) / BATCH))
-    return [np.sort(parts[place]) for place in random.permutation(len(parts))]
+def fit_and_score(model: Model, sessions: Sessions, seed: int, patience: int) -> dict[str, float]:
+    """Trains until validation stops improving, and scores the best weights on the test cases.
 
+    Validation is by NDCG, which is steadier than recall.
 
-def fit_and_score(model: Model, sessions: Sessions, seed: int) -> dict[str, float]:
-    """Keeps the weights with the best NDCG in validation, which is steadier than recall."""
-    started, random = time.perf_counter(), np.random.default_rng(seed)
+    Args:
+      model: the untrained model. It is left with its best weights.
+      sessions: the log.
+      seed: the seed of the observations and their order.
+      patience: the number of checks without a new best after which training ends.
+
+    Returns:
+      The mean of each measure, the best NDCG in `validation`, and the `steps` that reached it.
+    """
+    random = np.random.default_rng(seed)
     passes = (model.batches(sessions.observations(random), random) for _ in itertools.count())
     batches = itertools.chain.from_iterable(passes)
     best, kept, weights = -1.0, 0, None
     steps = min(_STEPS_PER_CHECK, _PASSES_PER_CHECK * len(next(passes)))
-    for check in range(1, MOST_STEPS // steps + 1):
+    for check in itertools.count(1):
         for rows in itertools.islice(batches, steps):
             model.learn(rows)
         found = [ranks(*cases) for cases in _scored(model, sessions, sessions.validation)]
         score = float(np.mean(1 / np.log2(np.concatenate(found) + 1)))
         if score > best:
             best, kept, weights = score, check, model.weights()
-        if check - kept >= PATIENCE:
+        if check - kept >= patience:
             break
     model.assign(weights)
     parts = [
-        item_measures(*cases) | category_measures(*cases, sessions.shelves)
+        item_measures(*cases) | category_measures(*cases, sessions.categories)
         for cases in _scored(model, sessions, sessions.test)
     ]
     return {
         **{name: float(np.concatenate([p[name] for p in parts]).mean()) for name in parts[0]},
         "validation": best,
         "steps": kept * steps,
-        "seconds": time.perf_counter() - started,
     }
 
 

@@ -18,16 +18,16 @@ def item_measures(scores: np.ndarray, answers: np.ndarray) -> dict[str, np.ndarr
 
 
 def category_measures(
-    scores: np.ndarray, answers: np.ndarray, shelves: sparse.csr_matrix
+    scores: np.ndarray, answers: np.ndarray, categories: sparse.csr_matrix
 ) -> dict[str, np.ndarray]:
     """Recall is of the answer's categories among those of the best N items. For AUC, a category
-    scores the mean of its items. `shelves` is [items, categories]."""
-    is_right = shelves[answers].toarray() > 0
+    scores the mean of its items. `categories` is [items, categories]."""
+    is_right = categories[answers].toarray() > 0
     best = np.argpartition(-scores, N - 1, 1)[:, :N]
-    is_shown = np.array([shelves[items].getnnz(0) > 0 for items in best])
+    is_shown = np.array([categories[items].getnnz(0) > 0 for items in best])
     is_scored = np.isfinite(scores)
-    sizes = is_scored.astype(np.float32) @ shelves
-    means = (np.where(is_scored, scores, 0) @ shelves) / np.maximum(sizes, 1)
+    sizes = is_scored.astype(np.float32) @ categories
+    means = (np.where(is_scored, scores, 0) @ categories) / np.maximum(sizes, 1)
     auc = [
         (mean[right][:, None] > mean[(size > 0) & ~right]).mean()
         for mean, right, size in zip(means, is_right, sizes, strict=True)

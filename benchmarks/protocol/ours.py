@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
-from benchmarks.protocol.fit import batches_by_size
+from benchmarks.protocol.fit import BATCH
 from benchmarks.protocol.sessions import Sessions
 from intentrec.models.data.negatives import NegativeSampler
 from intentrec.models.data.pairs import PairSampler, pair_shares
@@ -36,11 +36,11 @@ class Ours:
         def names(count: int) -> list[str]:
             return list(map(str, range(1, count)))
 
-        pairs = sessions.shelf_item, sessions.shelf_category
-        shelves = CategoryIndex(names(sessions.shelves.shape[1]), *pairs, sessions.items)
-        self._network = UserNetwork(names(sessions.users), shelves, settings)
+        pairs = sessions.pair_item, sessions.pair_category
+        categories = CategoryIndex(names(sessions.categories.shape[1]), *pairs, sessions.items)
+        self._network = UserNetwork(names(sessions.users), categories, settings)
         self._items = Table.embedding(names(sessions.items), settings.width)
-        self._pairs = PairSampler(shelves)
+        self._pairs = PairSampler(categories)
         counts = np.bincount(sessions.item[sessions.visible], minlength=sessions.items)
         self._negatives = NegativeSampler(counts + 1.0)
         self._optimizer = keras.optimizers.legacy.Adam(rate)
@@ -56,7 +56,11 @@ class Ours:
         self._sizes = np.bincount(sessions.user[np.unique(pairs, return_index=True)[1]])
 
     def batches(self, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        return batches_by_size(rows, self._sessions.user, self._sizes, random)
+        """Each is sorted, and of users with banks of like sizes, so that little is padding."""
+        jittered = self._sizes * random.uniform(1, 1.5, len(self._sizes))
+        ordered = rows[np.argsort(jittered[self._sessions.user[rows]], kind="stable")]
+        parts = np.array_split(ordered, math.ceil(len(rows) / BATCH))
+        return [np.sort(parts[place]) for place in random.permutation(len(parts))]
 
     def learn(self, rows: np.ndarray) -> None:
         self._step(*self._question(rows), self._sessions.item[rows])

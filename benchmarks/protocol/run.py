@@ -66,4 +66,4 @@ def _run(model: str, path: Path, point: Sequence[float], seed: int, peer: Any) -
         ModelConfig(kind="ka_memnn", embedding_l2=l2, weight_l2=_WEIGHT_L2, **changed),
         Sessions.load(path),
     )
-    return fit_and_score(Ours(sessions, settings, rate, seed), sessions, seed)
+    return fit_and_score(Ours(sessions, settings, rate, seed), sessions, seed, 3)

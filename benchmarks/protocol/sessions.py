@@ -22,8 +22,8 @@ class Sessions:
     item: np.ndarray
     test: np.ndarray  # The hidden rows.
     validation: np.ndarray
-    shelf_item: np.ndarray  # Pairs of an item and one of its categories.
-    shelf_category: np.ndarray
+    pair_item: np.ndarray  # Pairs of an item and one of its categories.
+    pair_category: np.ndarray
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -38,9 +38,9 @@ class Sessions:
         return int(self.item.max()) + 1
 
     @cached_property
-    def shelves(self) -> sparse.csr_matrix:
-        pairs = self.shelf_item, self.shelf_category
-        shape = self.items, self.shelf_category.max() + 1
+    def categories(self) -> sparse.csr_matrix:
+        pairs = self.pair_item, self.pair_category
+        shape = self.items, self.pair_category.max() + 1
         return sparse.csr_matrix((np.ones(len(pairs[0]), np.float32), pairs), shape)
 
     @cached_property
