@@ -1,8 +1,8 @@
 """A made-up log in which only one old item of a category predicts the next.
 
-Each user has bought eight phones, in any order, and now buys a snack and a case. The case fits the
-newest model among those phones. Every phone is the one that matters for some users and a
-distraction for others, so a model cannot simply learn to ignore some items.
+Each user has bought eight phones and four books, and now buys a snack and a case. The case fits the
+newest model among those phones. A phone is the one that matters for some users and a distraction
+for others, so a model cannot simply learn to ignore some items.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.protocol.sessions import Sessions
 
 PHONES, OWNED = 200, 8  # The items 1 to PHONES, oldest model first. Their cases follow in order.
-_SNACKS, _USERS, _HIDDEN = 10, 6_000, 500
+_SNACKS, _BOOKS, _READ, _USERS, _HIDDEN = 10, 50, 4, 6_000, 500
 
 
 def phone_sessions(seed: int) -> Sessions:
@@ -18,11 +18,13 @@ def phone_sessions(seed: int) -> Sessions:
     random = np.random.default_rng(seed)
     phones = 1 + random.random((_USERS, PHONES)).argsort(1)[:, :OWNED]
     snack = 1 + 2 * PHONES + random.integers(_SNACKS, size=_USERS)
-    item = np.column_stack([phones, snack, PHONES + phones.max(1)]).astype(np.int32)
+    books = 1 + 2 * PHONES + _SNACKS + random.random((_USERS, _BOOKS)).argsort(1)[:, :_READ]
+    item = np.column_stack([phones, books, snack, PHONES + phones.max(1)]).astype(np.int32)
     user, place = np.indices(item.shape, np.int32)
-    session = user * (OWNED + 1) + np.minimum(place, OWNED)  # Each phone is bought alone.
-    cases = np.flatnonzero(place == OWNED + 1)
-    category = np.repeat([1, 2, 3], [PHONES, PHONES, _SNACKS])
+    old = OWNED + _READ
+    session = user * (old + 1) + np.minimum(place, old)  # Each old item was bought alone.
+    cases = np.flatnonzero(place == old + 1)
+    category = np.repeat([1, 2, 3, 4], [PHONES, PHONES, _SNACKS, _BOOKS])
     return Sessions(
         user=1 + user.ravel(),
         session=session.ravel(),
