@@ -18,9 +18,11 @@ from benchmarks.accuracy.retraining import run_growth, run_replay
 from benchmarks.accuracy.sasrec import REQUIREMENTS, run_peer
 from benchmarks.accuracy.tasks import TASKS
 from benchmarks.accuracy.trees import TREE_REQUIREMENTS, run_trees
+from benchmarks.learning.ceiling import run_ceiling
 from benchmarks.learning.enjoyment import run_enjoyment
-from benchmarks.learning.experiments import run_closed_loop, run_intents
+from benchmarks.learning.experiments import run_latents
 from benchmarks.learning.feedback import run_kuairand, run_returns
+from benchmarks.learning.intents import run_intents
 from benchmarks.learning.off_policy import run_off_policy
 from benchmarks.learning.tastes import run_tastes
 from benchmarks.peers import install_peer
@@ -162,8 +164,12 @@ def enjoyment(data: Path, work: Path) -> Results:
     yield "variants", run_enjoyment()
 
 
-def closed_loop(data: Path, work: Path) -> Results:
-    yield from run_closed_loop(work / "closed-loop")
+def ceiling(data: Path, work: Path) -> Results:
+    yield from run_ceiling(work / "ceiling")
+
+
+def latents(data: Path, work: Path) -> Results:
+    yield from run_latents(data, work / "latents")
 
 
 def intents(data: Path, work: Path) -> Results:
@@ -179,7 +185,7 @@ PARTS: dict[str, Callable[[Path, Path], Results]] = {
     for part in (
         *(ingest, catalogue, accuracy, speed, ablation, replay, growth, soak),
         *(boosted, new_items, diversity, placements, server),
-        *(tastes, feedback, enjoyment, off_policy, closed_loop, intents, serving),
+        *(tastes, feedback, enjoyment, off_policy, ceiling, intents, latents, serving),
         *(memory_accuracy, memory_speed, protocol, formats, scale),
     )
 }

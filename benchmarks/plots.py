@@ -30,11 +30,10 @@ def draw_replay(hours: dict[str, Any], path: Path) -> None:
     figure = Figure(figsize=(10.2, 3.4), layout="constrained")
     accuracy, seconds = figure.subplots(1, 2, width_ratios=(3, 2))
     for name, label in RANKERS.items():
-        runs = {int(hour): scores[name] for hour, scores in hours.items() if name in scores}
+        runs = {int(hour): scores[name] for hour, scores in hours.items()}
         accuracy.plot(list(runs), [run["ndcg"] for run in runs.values()], ".-", label=label)
         if name in ("warm", "cold"):
-            timed = [hour for hour in runs if "seconds" in hours[str(hour)].get("cold", {})]
-            seconds.plot(timed, [runs[hour]["seconds"] for hour in timed], ".-")
+            seconds.plot(list(runs), [run["seconds"] for run in runs.values()], ".-")
     accuracy.set(xlabel="hours in the log", ylabel="NDCG@10 on the next hour", ylim=(0, None))
     seconds.set(xlabel="hours in the log", ylabel="seconds of training", ylim=(0, None))
     seconds.locator_params(axis="x", nbins=5, integer=True)

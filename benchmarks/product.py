@@ -17,11 +17,12 @@ from benchmarks.accuracy.cases import LIST_LENGTH, Split
 from benchmarks.accuracy.tasks import TASKS
 from intentrec.components.events.catalogs import read_catalog
 from intentrec.components.serving.exported import Export
+from intentrec.models.data.recency import recency_weights
+from intentrec.models.serving.recommender import Recommender
 from intentrec.models.training.loop import Training
 from intentrec.pipeline.cli.shared import DONE, REFUSED
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
-from intentrec.schemas.split import TICKS
 
 
 def run_command(log: Path, out: Path, settings: Sequence[str] = ()) -> dict[str, Any]:
@@ -70,8 +71,22 @@ def run_product(split: Split, settings: Sequence[str] = ()) -> dict[str, Any]:
 
 def training_on(root: Path, config: Config) -> Training:
     """A new policy for the examples of the round whose artifacts are in `root`."""
-    paths = sorted(map(str, root.glob("Behaviour/examples/*/Split-train/*")))
-    return Training(catalog_in(root), config, paths, np.ones(TICKS))
+    catalog = catalog_in(root)
+    return Training(catalog, config, examples_in(root, "train"), recency_weights(catalog))
+
+
+def fit_and_export(root: Path, config: Config) -> Export:
+    """Does what the Trainer does with the examples in `root`. It exports `serving_default`."""
+    training, folder = training_on(root, config), str(root / "export")
+    training.head_start()
+    training.fit(examples_in(root, "eval"), np.inf, str(root / "curves"))
+    parts = training.policy, training.batches.trends, catalog_in(root), config
+    Recommender(*parts, "benchmark", training.queries, ["serving_default"]).export(folder)
+    return Export(folder)
+
+
+def examples_in(root: Path, split: str) -> list[str]:
+    return sorted(map(str, root.glob(f"Behaviour/examples/*/Split-{split}/*")))
 
 
 def catalog_in(root: Path) -> Catalog:

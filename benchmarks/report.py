@@ -7,13 +7,14 @@ from typing import Any
 from benchmarks.accuracy.retraining import RANKERS
 from benchmarks.report_parts import (
     Rows,
-    closed_loop_tables,
-    intent_tables,
+    ceiling_table,
+    intent_table,
     loop_table,
     off_policy_tables,
     protocol_table,
     rows_of,
     serving_tables,
+    surprise_table,
 )
 
 
@@ -26,6 +27,7 @@ def tables(results: dict[str, Any]) -> str:
     others: list[tuple[str, Callable[[Any], Rows]]] = [
         *(("speed", _speed), ("replay", _replay), ("replay", _replay_cost), ("growth", _growth)),
         *(("scale", _columns), ("formats", _formats), ("memory_accuracy", _by_setting)),
+        *(("ceiling", ceiling_table), ("intents", intent_table)),
     ]
     for part, table in others:
         if part in results:
@@ -43,10 +45,8 @@ def tables(results: dict[str, Any]) -> str:
         found.append(loop_table(results["enjoyment"]["variants"]))
     if "off_policy" in results:
         found += off_policy_tables(results["off_policy"])
-    if "closed_loop" in results:
-        found += closed_loop_tables(results["closed_loop"])
-    if "intents" in results:
-        found += intent_tables(results["intents"])
+    if latents := results.get("latents"):
+        found += [rows_of({"probe": latents["probe"]}), surprise_table(latents["surprise"])]
     if "serving" in results:
         found += serving_tables(results["serving"])
     found += [protocol_table(*log) for log in results.get("protocol", {}).items()]
@@ -129,13 +129,13 @@ def _replay(hours: dict[str, Any]) -> Rows:
 
 
 def _replay_cost(hours: dict[str, Any]) -> Rows:
-    yield "in the timed hours", "training", "round"
+    yield "", "training", "round"
     for name, runs in zip(("warm", "cold"), _pairs(hours, "cold"), strict=True):
         yield RANKERS[name], *(f"{_mean(runs, time):.1f} s" for time in ("seconds", "wall_seconds"))
 
 
 def _pairs(hours: dict[str, Any], rival: str) -> list[list[dict[str, float]]]:
-    return [[hour[name] for hour in hours.values() if rival in hour] for name in ("warm", rival)]
+    return [[hour[name] for hour in hours.values()] for name in ("warm", rival)]
 
 
 def _growth(logs: dict[str, Any]) -> Rows:

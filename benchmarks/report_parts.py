@@ -6,7 +6,6 @@ from typing import Any
 from scipy import stats
 
 from intentrec.models.metrics.surprise import COMPARISONS
-from intentrec.schemas.comparison import NDCG
 
 type Rows = Iterator[Sequence[str]]
 
@@ -42,10 +41,6 @@ def loop_table(variants: list[dict[str, Any]]) -> Rows:
             yield name, *(_cell(v["figures"][name], ".2f", "+.1%") for v in variants)
 
 
-def closed_loop_tables(found: dict[str, Any]) -> list[Rows]:
-    return [loop_table(found["intents"]), rows_of({"probe": found["probe"]})]
-
-
 def rows_of(found: dict[str, dict[str, float]]) -> Rows:
     """A row for each name in `found`, with its figures as the columns."""
     yield "", *next(iter(found.values()))
@@ -53,30 +48,34 @@ def rows_of(found: dict[str, dict[str, float]]) -> Rows:
         yield name, *(f"{value:.4g}" for value in figures.values())
 
 
-def intent_tables(tasks: dict[str, Any]) -> list[Rows]:
-    def accuracy() -> Rows:
-        yield "", *(f"{task}: {name}" for task in tasks for name in (NDCG, "KL"))
-        for variants in zip(*tasks.values(), strict=True):
-            cells = [
-                _cell(variant["figures"].get(name), mean, "+.4f")
-                for variant in variants
-                for name, mean in ((NDCG, ".4f"), ("KL, all", ".2f"))
-            ]
-            yield f"`{variants[0]['name']}`", *cells
+def ceiling_table(found: dict[str, Any]) -> Rows:
+    """`found` has every variant's figures, once for each control."""
+    yield "", "click rate", *(f"beside `{control}`" for control in found)
+    cells = [{v["name"]: v["figures"]["click rate"] for v in own} for own in found.values()]
+    for name, figure in cells[0].items():
+        differences = (
+            _cell(own[name] if own[name]["difference"] else None, "", "+.1%") for own in cells
+        )
+        yield name, f"{figure['mean']:.4f}", *differences
 
-    def surprise() -> Rows:
-        latent = [variant for variant in tasks["trivago"] if "KL, all" in variant["figures"]]
-        yield "KL on trivago", *(f"`{variant['name']}`" for variant in latent)
-        for kinds in COMPARISONS.values():
-            cells = []
-            for variant in latent:
-                one, other = (variant["figures"][f"KL, {kind}"] for kind in kinds)
-                low, high = stats.ttest_rel(one["by_seed"], other["by_seed"]).confidence_interval()
-                means = f"{one['mean']:.2f} against {other['mean']:.2f}"
-                cells.append(f"{means} ({low:+.2f} to {high:+.2f})")
-            yield " against ".join(kinds), *cells
 
-    return [accuracy(), surprise()]
+def intent_table(tasks: dict[str, Any]) -> Rows:
+    yield "NDCG@10", "slice", "`none`", "the default's gain"
+    for task, variants in tasks.items():
+        for name in variants[0]["figures"]:
+            yield task, name, *(_cell(v["figures"][name], ".4f", "+.4f") for v in variants)
+
+
+def surprise_table(variants: list[dict[str, Any]]) -> Rows:
+    yield "KL on trivago", *(f"`{variant['name']}`" for variant in variants)
+    for kinds in COMPARISONS.values():
+        cells = []
+        for variant in variants:
+            one, other = (variant["figures"][f"KL, {kind}"] for kind in kinds)
+            low, high = stats.ttest_rel(one["by_seed"], other["by_seed"]).confidence_interval()
+            means = f"{one['mean']:.2f} against {other['mean']:.2f}"
+            cells.append(f"{means} ({low:+.2f} to {high:+.2f})")
+        yield " against ".join(kinds), *cells
 
 
 def serving_tables(sizes: dict[str, Any]) -> list[Rows]:

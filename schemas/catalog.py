@@ -94,6 +94,11 @@ class Catalog:
         shape = len(self.items) + 1, max(len(self.categories), 1) + 1
         return sparse.csr_matrix((*parts, self.category_starts), shape)
 
+    def attribute_matrix(self) -> sparse.csr_matrix:
+        """float [item indices, attribute indices]: the weight of each attribute of each item."""
+        parts = self.attribute_weights, self.attribute_indices, self.attribute_starts
+        return sparse.csr_matrix(parts, (len(self.items) + 1, len(self.attributes) + 1))
+
     def live_items(self, max_idle_ms: float) -> np.ndarray:
         """Returns bool [item indices], which is true for each item that has not aged out.
 

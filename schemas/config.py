@@ -139,7 +139,7 @@ class ModelConfig(Section):
     """The model's architecture and loss."""
 
     kind: str = "intent"
-    intent: Literal["gaussian", "discrete", "raw", "none"] = "gaussian"
+    intent: Literal["gaussian", "paper", "discrete", "raw", "none"] = "gaussian"
     intents: Annotated[int, Field(ge=2, le=64)] = 4
     encoder: str = "attention"
     width: Annotated[int, Field(ge=8, le=1024, multiple_of=8)] = 64

@@ -46,7 +46,8 @@ _SESSION_MEASURES = ("session_events", "session_seconds", "idle_seconds")
 
 def y_names(event_types: Sequence[str]) -> list[str]:
     """Returns the names of y's columns, which count behaviour from a request on."""
-    return ["other_events", *(f"events:{name}" for name in event_types), *_WINDOW_COUNTS]
+    kinds = ["other_events", *(f"events:{name}" for name in event_types)]
+    return [*kinds, *_WINDOW_COUNTS, *(f"{name} per moment" for name in kinds), "pause_seconds"]
 
 
 def x_names(event_types: Sequence[str]) -> list[str]:

@@ -46,7 +46,6 @@ def intent_outputs(settings: ModelConfig) -> dict[str, int]:
     """The width of each output of `intent`. A model with no latent intent lacks that signature."""
     if not settings.traits.is_policy:
         return {}
-    return {
-        "gaussian": {"mean": INTENT_WIDTH, "stddev": INTENT_WIDTH},
-        "discrete": {"probabilities": settings.intents},
-    }.get(settings.intent, {})
+    if settings.intent in ("gaussian", "paper"):
+        return {"mean": INTENT_WIDTH, "stddev": INTENT_WIDTH}
+    return {"probabilities": settings.intents} if settings.intent == "discrete" else {}

@@ -29,16 +29,21 @@ class Split:
 
     def score(self, rankings: Rankings) -> dict[str, float]:
         """NDCG@10, and the same for the cases that are new to their user, among unseen items."""
-        gains, novel_gains = [], []
-        for chosen, history, ranking in zip(
-            self.cases.chosen, self.cases.item_ids, rankings, strict=True
-        ):
-            seen = set(history)
-            unseen = [item for item in ranking if item not in seen]
-            gains.append(_gain(chosen, unseen if TASKS[self.name].exclude_seen else ranking))
-            if chosen not in seen:
-                novel_gains.append(_gain(chosen, unseen))
-        return {"ndcg": float(np.mean(gains)), "novel_ndcg": float(np.mean(novel_gains))}
+        cases = self.cases
+        is_novel = [item not in own for item, own in zip(cases.chosen, cases.item_ids, strict=True)]
+        novel = self.gains(rankings, among_unseen=True)[is_novel]
+        return {"ndcg": float(self.gains(rankings).mean()), "novel_ndcg": float(novel.mean())}
+
+    def gains(self, rankings: Rankings, among_unseen: bool = False) -> np.ndarray:
+        """Each case's NDCG@10. Some tasks always rank `among_unseen` items."""
+        among_unseen |= TASKS[self.name].exclude_seen
+        seen = (set(own) if among_unseen else set() for own in self.cases.item_ids)
+        return np.array(
+            [
+                _gain(chosen, [item for item in ranking if item not in left_out])
+                for chosen, ranking, left_out in zip(self.cases.chosen, rankings, seen, strict=True)
+            ]
+        )
 
     def most_frequent(self, newest_share: int = 1) -> list[str]:
         """The commonest items in the newest 1/`newest_share` of the training log."""

@@ -17,7 +17,7 @@ RANKERS = {
     "frozen": "frozen",
     "trending": "trending",
 }
-FIRST_HOURS, REPLAYED_HOURS = 120, 24  # After the log's gap from hour 99 to 105.
+FIRST_HOURS, REPLAYED_HOURS = 42, 8  # From a Monday's early evening until deep in the night.
 GROWTH_HOURS, ADDED_FILES = (30, 300), range(300, 302)
 
 

@@ -1,4 +1,4 @@
-"""The defaults in the closed loop, beside an uncorrected model and a table of click rates."""
+"""The defaults in the closed loop, beside simpler models and a table of click rates."""
 
 import tempfile
 from typing import Any
@@ -12,11 +12,11 @@ from intentrec.pipeline.experiments.world import SLATE, World
 from intentrec.schemas.comparison import PerUser
 from intentrec.schemas.config import load_config
 
-SEEDS, USERS = 4, 1_200
+SEEDS, USERS = 5, 1_200
 VARIANTS = {
     "the defaults": [],
     "model.correction=none": ["model.correction=none"],
-    "behaviour.discount=0": ["behaviour.discount=0"],
+    "model.intent=none": ["model.intent=none"],
 }
 
 

@@ -1,4 +1,4 @@
-"""What the intent module is worth: in the closed loop, and on real logs."""
+"""What the intent module learns: of the hidden intent, of y, and of which moments surprise it."""
 
 import shutil
 from collections.abc import Iterator
@@ -14,28 +14,29 @@ from benchmarks.accuracy.cases import make_split
 from benchmarks.product import catalog_in, task_settings, training_on
 from intentrec.components.serving.exported import Export
 from intentrec.models.layers.intent import LatentIntent, Moments
-from intentrec.pipeline.experiments.closed_loop import run_loop, run_simulation, with_histories
+from intentrec.pipeline.experiments.closed_loop import run_loop, with_histories
 from intentrec.pipeline.experiments.compare import run_comparison
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.comparison import load_variants
 from intentrec.schemas.config import ModelConfig, load_config
 
-SEEDS, USERS = 5, 1_200
-INTENTS = "model.intent=none,gaussian,discrete,raw"
+SEEDS, USERS = 3, 1_200
 SEARCHES = "data.searches=[search for item, search for destination, search for poi]"
-_SHORT = "training.max_passes=4"  # The closed loop runs twenty rounds.
 
 
-def run_closed_loop(work: Path) -> Iterator[tuple[str, Any]]:
-    variants = load_variants("simulated", [_SHORT], [INTENTS])
-    yield "intents", run_simulation(variants, work, SEEDS, 1, USERS).model_dump()["variants"]
+def run_latents(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
     yield "probe", probe(work / "probe")
+    split = make_split("trivago", data, work)
+    variants = load_variants(
+        str(split.train_path), [SEARCHES, *task_settings(split)], ["model.intent=gaussian,discrete"]
+    )
+    yield "surprise", run_comparison(variants, work / "out", SEEDS).model_dump()["variants"]
 
 
 def probe(work: Path) -> dict[str, float]:
     """Of a model that learned day 0: what its prior knows of the hidden intent, and of y."""
     shutil.rmtree(work, ignore_errors=True)
-    config = load_config("simulated", [_SHORT])
+    config = load_config("simulated")
     log = run_loop(config, str(work), 1, USERS)
     slates = log[(log.day == 1) & (log.event_type == "impression")]
     slates = slates.drop_duplicates(["user_id", "timestamp"])
@@ -92,10 +93,3 @@ def beside_blind(
         bounds = [module.losses_of(moments, prior).elbo for _ in range(20)]
         figures[f"ELBO of y, {name} x"] = np.mean(bounds)
     return {name: float(value) for name, value in figures.items()}
-
-
-def run_intents(data: Path, work: Path) -> Iterator[tuple[str, Any]]:
-    for name, settings in (("trivago", [SEARCHES]), ("kuairand", ["model.correction=none"])):
-        split = make_split(name, data, work)
-        variants = load_variants(str(split.train_path), settings + task_settings(split), [INTENTS])
-        yield name, run_comparison(variants, work / name / "out", SEEDS).model_dump()["variants"]

@@ -49,6 +49,7 @@ class Activity:
         self._gap = round(settings.session_gap_minutes * MINUTE_MS)
         self._clock = user * TIME_SPAN + time
         self._types = types
+        self._clock_before = tf.concat([tf.constant([-TIME_SPAN], tf.int64), self._clock], 0)
         pause = self._clock - _shifted(self._clock, -TIME_SPAN)
         self._starts_session = (pause > self._gap) | (user != _shifted(user, -1))
 
@@ -91,7 +92,7 @@ class Activity:
         session = tf.gather(_totals(self._starts_session), stop)
         first_of_session = tf.cast(tf.where(self._starts_session)[:, 0], tf.int32)
         start = tf.gather(tf.pad(first_of_session, [[1, 0]]), session)
-        clock = tf.concat([tf.constant([-TIME_SPAN], tf.int64), self._clock], 0)
+        clock = self._clock_before
         idle = now - tf.gather(clock, stop)
         is_open = (idle <= self._gap) & (idle < time)
         began = tf.gather(clock, tf.minimum(start + 1, stop))
@@ -116,6 +117,11 @@ class Activity:
             found = tf.searchsorted(self._by_kind, tf.reshape(keys, [-1]))
             return tf.transpose(tf.reshape(found, [self._types + 1, -1]))
 
-        by_type = of_each_type(stop) - of_each_type(start)
+        by_type = tf.cast(of_each_type(stop) - of_each_type(start), tf.float32)
         others = tf.gather(self._at_stop, stop) - tf.gather(self._at_start, start)
-        return tf.cast(tf.concat([by_type, others], 1), tf.float32)
+        others, clock = tf.cast(others, tf.float32), self._clock_before
+        # Counts say how much a user does. Their intent shows more in the mix and in the pace.
+        moments = others[:, -1:]
+        span = tf.gather(clock, stop) - tf.gather(clock, tf.minimum(start + 1, stop))
+        pause = tf.cast(span[:, None], tf.float32) / 1000 / tf.maximum(moments - 1, 1)
+        return tf.concat([by_type, others, by_type / tf.maximum(moments, 1), pause], 1)

@@ -36,10 +36,20 @@ class Gaussian(NamedTuple):
         """Returns an ordinary sample, which for a Gaussian is already differentiable."""
         return self.sample(noise)
 
+    def centred_mean(self) -> tf.Tensor:
+        """Returns the mean, which training on `imbalance` keeps centred on 0."""
+        return self.mean
+
     def log_density(self, value: tf.Tensor) -> tf.Tensor:
         """Returns [N]: the log density at `value` [N, width]."""
         squared = tf.square(value - self.mean) * tf.exp(-self.log_variance)
         return -0.5 * tf.reduce_sum(math.log(2 * math.pi) + self.log_variance + squared, -1)
+
+    def imbalance(self) -> tf.Tensor:
+        """Returns KL(a Gaussian fitted to all rows together ‖ N(0, I)), a scalar."""
+        mean, spread = tf.nn.moments(self.mean, 0)
+        whole = Gaussian(mean, tf.math.log(spread + tf.reduce_mean(tf.exp(self.log_variance), 0)))
+        return whole.kl_divergence(Gaussian(0.0, 0.0))
 
     def kl_divergence(self, other: "Gaussian") -> tf.Tensor:
         """KL(self ‖ other), [N]."""
@@ -68,6 +78,10 @@ class Categorical(NamedTuple):
     def relaxed_sample(self, noise: tf.Tensor) -> tf.Tensor:
         """Returns a Gumbel-softmax sample, [N, intents], which is differentiable."""
         return tf.nn.softmax(self._perturbed(noise) / _TEMPERATURE)
+
+    def centred_mean(self) -> tf.Tensor:
+        """Returns the probabilities, less an even share, on the scale of a Gaussian's mean."""
+        return 2 * (tf.exp(self.log_probabilities) - 1 / self.log_probabilities.shape[-1])
 
     def _perturbed(self, noise: tf.Tensor) -> tf.Tensor:
         uniform = tf.clip_by_value(tf.math.erfc(noise / math.sqrt(2)) / 2, 1e-7, 1 - 1e-7)

@@ -18,7 +18,7 @@ _EPSILON = 0.05  # Weights start in U(−ε, ε), so that p and q start near N(0
 # A wider start for the decoder, because discrete intents that start alike would stay alike.
 _DISCRETE_EPSILON = 0.5
 # The weight of the imbalance penalty. Without it, the first discrete intent that fits would take
-# every request.
+# every request, and a Gaussian z would drift to any centre and scale.
 _BALANCE = 0.5
 _HEAD_START_STEPS, _HEAD_START_BATCH = 400, 256
 
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
 class IntentLosses(NamedTuple):
     elbo: tf.Tensor  # A scalar: the mean over the requests whose y is known.
     kl: tf.Tensor  # [N]
-    total: tf.Tensor  # −ELBO, and for discrete intents their imbalance.
+    total: tf.Tensor  # −ELBO, plus the imbalance but in the paper's variant.
 
 
 def elbo(y: tf.Tensor, likelihood: Gaussian, posterior: Any, prior: Latent) -> tf.Tensor:
@@ -96,6 +96,7 @@ class LatentIntent(keras.layers.Layer):
 
     def __init__(self, catalog: Catalog, settings: ModelConfig, name: str | None = None) -> None:
         super().__init__(name=name)
+        self._balance = 0 if settings.intent == "paper" else _BALANCE
         past, future = x_names(catalog.event_types), y_names(catalog.event_types)
         self.prior = _Recogniser(past, catalog, settings, name="prior")
         both = [*past, *(f"future {name}" for name in future)]
@@ -121,8 +122,8 @@ class LatentIntent(keras.layers.Layer):
         z = posterior.relaxed_sample(tf.random.normal(tf.shape(posterior[0])))
         share = moments.y_known / tf.maximum(tf.reduce_sum(moments.y_known), 1)
         bound = tf.reduce_sum(share * elbo(moments.y, self.decoder(z), posterior, prior))
-        imbalance = posterior.imbalance() if isinstance(posterior, Categorical) else 0
-        return IntentLosses(bound, posterior.kl_divergence(prior), _BALANCE * imbalance - bound)
+        total = self._balance * posterior.imbalance() - bound
+        return IntentLosses(bound, posterior.kl_divergence(prior), total)
 
     def head_start(self, batches: Sequence[Moments], learning_rate: float) -> None:
         """Trains the module alone first, for when the policy may stop long before z has settled.

@@ -1,15 +1,63 @@
 """v_a: an item's vector, shared between the history and the softmax."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
+from scipy import sparse
 
 from intentrec.models.layers.tables import Table
 from intentrec.schemas.catalog import Catalog
 
-# Where items come from a table, training hides this share of the ids, so that the rest must do.
-_HIDDEN_IDS = 0.3
-_SKETCH_WIDTH = 160
+# An id's embedding learns its few events by heart. So training hides a rare item's id half of the
+# time, and the other parts must do without it. The chance is halved again at this many events.
+_HIDDEN_IDS, _MANY_EVENTS = 0.5, 100
+_SERVED_LOSS = 0.6  # Outside training, an id is weakened by this times its chance of being hidden.
+# Words need a wider sketch than categories do, since so many more of them must be told apart.
+_ATTRIBUTE_SKETCH, _CATEGORY_SKETCH = 160, 48
+
+
+class _Bags:
+    """Each item's categories, or each item's attributes.
+
+    Args:
+      weights: float [item indices, names], their weights in the sum of embeddings.
+      rarities: the same layout, with TF-IDF weights of length 1 for each item, for the sketch.
+      sketch_width: how many dimensions the sketch has.
+    """
+
+    def __init__(
+        self, weights: sparse.csr_matrix, rarities: sparse.csr_matrix, sketch_width: int
+    ) -> None:
+        self._starts, self._indices = tf.constant(weights.indptr), tf.constant(weights.indices)
+        self._weights, self._rarities = (
+            tf.constant(m.data, tf.float32) for m in (weights, rarities)
+        )
+        names = weights.shape[1]
+        signs = np.random.default_rng(names).choice([-1, 1], (names, sketch_width))
+        self._signs = tf.constant(signs / np.sqrt(max(sketch_width, 1)), tf.float32)
+
+    def __call__(self, items: tf.Tensor, embeddings: Table) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the sums of `embeddings` [U, D] for `items` [U], and their sketches."""
+        places = tf.ragged.range(tf.gather(self._starts, items), tf.gather(self._starts, items + 1))
+        distinct, position = tf.unique(tf.gather(self._indices, places.values))
+        cells = tf.stack([places.value_rowids(), tf.cast(position, tf.int64)], 1)
+        shape = tf.cast([tf.size(items), tf.size(distinct)], tf.int64)
+
+        def total(weights: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+            matrix = tf.SparseTensor(cells, tf.gather(weights, places.values), shape)
+            return tf.sparse.sparse_dense_matmul(matrix, rows)
+
+        sketches = total(self._rarities, tf.gather(self._signs, distinct))
+        return total(self._weights, embeddings(distinct)), sketches
+
+
+def _with_unit_rows(matrix: sparse.csr_matrix, values: np.ndarray) -> sparse.csr_matrix:
+    """Puts `values` at the entries of `matrix`, scaled so that each row has a length of 1."""
+    row = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+    values = values / np.sqrt(np.bincount(row, np.square(values)))[row]
+    return sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 class ItemVectors(keras.layers.Layer):
@@ -18,11 +66,13 @@ class ItemVectors(keras.layers.Layer):
     Args:
       catalog: the items, their categories, and any vectors from the items table.
       width: D, the width of the result.
-      use_categories: whether to add the categories' embeddings.
+      use_categories: whether to read the categories.
       name: the layer's name.
-      is_sketched: whether, if the items have attributes, `sketch_width` fixed dimensions follow.
-        Their products approximate the TF-IDF similarity, which needs no learning and so holds for
-        rare words too.
+      is_sketched: whether, if the items have categories or attributes, `sketch_width` fixed
+        dimensions follow. Their products approximate the TF-IDF similarity, which needs no
+        learning and so holds for rare categories and words too.
+      hides_ids: whether training hides ids at random, if categories can stand in for them. With an
+        items table it always does.
     """
 
     def __init__(
@@ -32,71 +82,63 @@ class ItemVectors(keras.layers.Layer):
         use_categories: bool,
         name: str | None = None,
         is_sketched: bool = False,
+        hides_ids: bool = False,
     ) -> None:
         super().__init__(name=name)
-        self.ids = Table.embedding(catalog.items, width, sparse=True, name="ids")
+
+        def embedding(names: Sequence[str], name: str) -> Table:
+            return Table.embedding(names, width, sparse=True, name=name)
+
+        self.ids = embedding(catalog.items, "ids")
         self.categories = self.attributes = self._map = None
+        events = catalog.totals(catalog.count_events)
+        use_categories &= bool(catalog.categories)
+        hides_ids = (hides_ids and use_categories) or catalog.is_listed.any()
+        hidden = hides_ids * _HIDDEN_IDS / (1 + events / _MANY_EVENTS)
         # Nothing teaches an id that has no events, but for how seldom it is chosen.
-        is_new = catalog.is_listed & (catalog.totals(catalog.count_events) == 0)
-        self._has_id = tf.constant(~is_new, tf.float32) if is_new.any() else None
-        self._hidden_share = _HIDDEN_IDS if catalog.is_listed.any() else 0
-        self.sketch_width = _SKETCH_WIDTH if is_sketched and catalog.attributes else 0
+        is_new = catalog.is_listed & (events == 0)
+        self._hidden = tf.constant(np.where(is_new, 1, hidden), tf.float32)
+        self._served = tf.constant(np.where(is_new, 0, 1 - _SERVED_LOSS * hidden), tf.float32)
+        sketch = _ATTRIBUTE_SKETCH if catalog.attributes else _CATEGORY_SKETCH * use_categories
+        self.sketch_width = sketch * is_sketched
         if catalog.attributes:
-            shape = len(catalog.attributes) + 1, self.sketch_width
-            signs = np.random.default_rng(0).choice([-1, 1], shape) / np.sqrt(_SKETCH_WIDTH)
-            self._sketches = tf.constant(signs, tf.float32)
-            self.attributes = Table.embedding(
-                catalog.attributes, width, sparse=True, name="attributes"
+            self.attributes, matrix = (
+                embedding(catalog.attributes, "attributes"),
+                catalog.attribute_matrix(),
             )
-            self._attribute_starts = tf.constant(catalog.attribute_starts)
-            self._attribute_indices = tf.constant(catalog.attribute_indices)
-            self._attribute_weights = tf.constant(catalog.attribute_weights)
+            self._of_attributes = _Bags(matrix, matrix, self.sketch_width)
         if catalog.vectors.size:
             columns = catalog.vectors.shape[1]
             self._given = tf.constant(catalog.vectors)
             self._map = Table(
                 [f"{n} of {columns}" for n in range(columns)], width, 0.03, name="map"
             )
-        if use_categories and catalog.categories:
-            self.categories = Table.embedding(
-                catalog.categories, width, sparse=True, name="categories"
+        if use_categories:
+            self.categories, matrix = (
+                embedding(catalog.categories, "categories"),
+                catalog.category_matrix(),
             )
-            self._starts = tf.constant(catalog.category_starts)
-            self._indices = tf.constant(catalog.category_indices)
+            sizes = np.bincount(matrix.indices)[matrix.indices]
+            weights = np.ones(matrix.nnz), np.log(matrix.shape[0] / sizes)
+            self._of_categories = _Bags(
+                *(_with_unit_rows(matrix, w) for w in weights), self.sketch_width
+            )
 
     def call(self, items: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Returns the vectors, float [U, D], of the item indices `items`, int32 [U]."""
-        vectors = self.ids(items)
-        if self._has_id is not None:
-            vectors *= tf.gather(self._has_id, items)[:, None]
-        if training and self._hidden_share:
-            vectors = tf.nn.dropout(vectors, self._hidden_share, [tf.size(items), 1])
+        share = tf.gather(self._served, items)
+        if training:
+            is_shown = tf.random.uniform(tf.shape(items)) >= tf.gather(self._hidden, items)
+            share = tf.cast(is_shown, tf.float32)
+        vectors = self.ids(items) * share[:, None]
         if self._map is not None:
             vectors += tf.gather(self._given, items) @ self._map.rows
-        if self.categories is not None:
-            places = tf.ragged.range(
-                tf.gather(self._starts, items), tf.gather(self._starts, items + 1)
-            )
-            distinct, position = tf.unique(tf.gather(self._indices, places.values))
-            vectors += tf.sparse.segment_sqrt_n(
-                self.categories(distinct),
-                position,
-                places.value_rowids(),
-                num_segments=tf.size(items),
-            )
-        if self.attributes is None:
+        parts = [self._of_categories(items, self.categories)] if self.categories else []
+        parts += [self._of_attributes(items, self.attributes)] if self.attributes else []
+        vectors = tf.add_n([vectors, *(learned for learned, _ in parts)])
+        if not self.sketch_width:
             return vectors
-        starts = self._attribute_starts
-        places = tf.ragged.range(tf.gather(starts, items), tf.gather(starts, items + 1))
-        distinct, position = tf.unique(tf.gather(self._attribute_indices, places.values))
-        weights = tf.SparseTensor(
-            tf.stack([places.value_rowids(), tf.cast(position, tf.int64)], 1),
-            tf.gather(self._attribute_weights, places.values),
-            tf.cast([tf.size(items), tf.size(distinct)], tf.int64),
-        )
-        vectors += tf.sparse.sparse_dense_matmul(weights, self.attributes(distinct))
-        sketches = tf.sparse.sparse_dense_matmul(weights, tf.gather(self._sketches, distinct))
-        return tf.concat([vectors, sketches], 1)
+        return tf.concat([vectors, tf.add_n([own for _, own in parts]) / len(parts) ** 0.5], 1)
 
     def look_up(self, *groups: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
         """Returns vectors [..., D] for each tensor of item indices, computing each item's once."""

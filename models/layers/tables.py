@@ -38,10 +38,15 @@ class Table(keras.layers.Layer):
 
     @classmethod
     def embedding(
-        cls, vocabulary: Sequence[str], width: int, sparse: bool = False, name: str | None = None
+        cls,
+        vocabulary: Sequence[str],
+        width: int,
+        sparse: bool = False,
+        name: str | None = None,
+        limit: float = 0.03,
     ) -> Self:
         """Returns a table with row 0 for UNKNOWN, then a row for each word of `vocabulary`."""
-        return cls(["unknown", *(f"={word}" for word in vocabulary)], width, 0.03, sparse, name)
+        return cls(["unknown", *(f"={word}" for word in vocabulary)], width, limit, sparse, name)
 
     @property
     def names(self) -> Sequence[str]:

@@ -15,13 +15,11 @@ from intentrec.schemas.catalog import UNKNOWN, Catalog
 class TastedItems(ItemVectors):
     """Item vectors whose learned dimensions are followed by the catalogue's `taste_vectors`.
 
-    The arguments are those of `ItemVectors`.
+    The arguments are those of `ItemVectors`. The clusters do the work of a sketch of categories.
     """
 
-    def __init__(
-        self, catalog: Catalog, width: int, use_categories: bool, name: str, is_sketched: bool
-    ) -> None:
-        super().__init__(catalog, width, use_categories, name, is_sketched)
+    def __init__(self, catalog: Catalog, width: int, use_categories: bool, name: str) -> None:
+        super().__init__(catalog, width, use_categories, name, is_sketched=bool(catalog.attributes))
         # Few rewards would never wear away a random start of the usual size.
         for table in filter(None, (self.ids, self.categories, self.attributes)):
             table.rows.assign(table.rows / 5)

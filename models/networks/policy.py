@@ -18,6 +18,7 @@ from intentrec.models.layers.items import ItemVectors
 from intentrec.models.layers.memory import Memory
 from intentrec.models.layers.rates import SHARPNESS, PlaceEffects, RateVectors
 from intentrec.models.layers.repeats import RepeatLogits
+from intentrec.models.layers.steering import Steering
 from intentrec.models.layers.tables import Table, context_tables
 from intentrec.models.layers.tastes import TastedItems, infer_taste
 from intentrec.models.layers.trends import TREND_WIDTH, TrendVectors
@@ -53,17 +54,20 @@ class Policy(Ranker):
         super().__init__()
         self.settings = settings = config.model.settled(catalog.has_logging_policy)
         width, use_categories = settings.width, "categories" not in settings.without
-        self.items = (TastedItems if settings.corrects else ItemVectors)(
-            catalog, width, use_categories, name="items", is_sketched=True
-        )
         if settings.corrects:
+            self.items = TastedItems(catalog, width, use_categories, name="items")
             self.trends = RateVectors(catalog.prior_events, name="trends")
         else:
+            self.items = ItemVectors(
+                catalog, width, use_categories, "items", is_sketched=True, hides_ids=True
+            )
             self.trends = TrendVectors(events=0, rewards=0.75, name="trends")
         self.intent = (
             LatentIntent(catalog, settings, name="intent") if intent_outputs(settings) else None
         )
         self.noise_width = settings.intents if settings.intent == "discrete" else INTENT_WIDTH
+        is_steered = bool(self.intent) and settings.intent != "paper"
+        self._steering = Steering(catalog, width, is_steered, name="steering")
         self._raw = None
         if settings.intent == "raw":
             self._raw = Table(x_names(catalog.event_types), 2 * width, 0.05, name="raw")
@@ -130,7 +134,7 @@ class Policy(Ranker):
         user = self._post_fusion(drop(fused))
         for place, view in enumerate(views):
             user += (1 + mix[:, place : place + 1]) * view
-        aversion = self._aversion(summary)
+        user, aversion = self._steering(user, inputs.context, prior), self._aversion(summary)
         user += aversion[:, :1] * skipped + (aversion[:, 1:] - _DISLIKE_WEIGHT) * disliked
         settings, without = self.settings, self.settings.without
         shrinkage = 1 if training or settings.corrects else SHRINKAGE

@@ -115,8 +115,9 @@ class Checkpoint:
             for name, table in self._tables.items()
         }
         for name, value in self.values().items():
-            saved.setdefault(name, value)  # A part that is newer than the checkpoint starts afresh.
             rows = old_rows.get(name.partition("/")[0])
+            # A layer that is newer than the checkpoint starts at zero, and so changes no answer.
+            saved.setdefault(name, np.zeros_like(value) if rows is None else value)
             if rows is not None:
                 # The checkpoint lacks a whole table if the earlier log had no categories.
                 value[rows >= 0] = saved[name][rows[rows >= 0]]

@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     run = add("run", "run one round, from logs to a published model")
     compare = add("compare", "train variants over several seeds, and tabulate differences")
     simulate = add("simulate", "compare variants in a closed loop with simulated users", "compare")
-    compiling = add("compile", "write a round as a Kubeflow pipeline")
+    compiling = add("compile", "write a round as a Kubeflow pipeline", "cluster")
     for command in (run, compare, compiling):
         command.add_argument(
             "source",
@@ -84,7 +84,9 @@ def _parser() -> argparse.ArgumentParser:
     history = add("history", "list each round, and the version that serves")
     rollback = add("rollback", "serve an earlier version again, and hold publishing")
     resume = add("resume", "lift the hold that a rollback left", "rollback")
-    worker = add("worker", "take part in the training of a folder's rounds, until stopped")
+    worker = add(
+        "worker", "take part in the training of a folder's rounds, until stopped", "cluster"
+    )
     for command in (history, rollback, resume, worker):
         command.add_argument("out", metavar="DIR", help="the output folder")
     history.add_argument("--json", action="store_true", help="all the figures, as JSON")
@@ -92,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
         "version", metavar="VERSION", type=int, nargs="?", help="default: the one before"
     )
     worker.add_argument("index", metavar="INDEX", type=int, help="in training.workers, from 0")
-    mirror = add("mirror", "copy the versions to a local folder, for TF Serving to load")
+    mirror = add("mirror", "copy the versions to a local folder, for TF Serving to load", "cluster")
     mirror.add_argument("out", metavar="DIR", help="the output folder, such as one in s3://")
     mirror.add_argument("target", metavar="FOLDER", help="the server's model base path")
     step = add("step", "run one step of a round, as a compiled pipeline does", "run")

@@ -24,7 +24,6 @@ def run_command(options: argparse.Namespace) -> int:
 
 
 def run_once(options: argparse.Namespace) -> int:
-
     config = load_config(options.source, options.set)
     with progress_in(options.out) as on_step:
         from intentrec.pipeline.rounds import run_round

@@ -61,7 +61,7 @@ class World:
     def live(self, day: int, policy: Policy, log: pd.DataFrame) -> pd.DataFrame:
         """Returns `log` extended by `day` (from 0), on which `policy` chooses what to show.
 
-        Its `intent` column is the hidden truth, which no step reads.
+        Its columns `intent` and `topic_in_mind` are the hidden truth, which no step reads.
         """
         for visit in range(day * VISITS_PER_DAY, (day + 1) * VISITS_PER_DAY):
             log = self._visit(visit, policy, log)
@@ -82,6 +82,7 @@ class World:
                 "user_id": [f"user-{n}" for n in range(users)],
                 "device": self._device,
                 "intent": np.array([i.name for i in INTENTS])[intent],
+                "topic_in_mind": topic,
             }
         )
         is_here = np.ones(users, bool)

@@ -25,11 +25,14 @@ def naive_counts(timeline, start, stop):
         and not any(old[2] == event[2] and event[1] - old[1] <= DAY for old in timeline[:n])
     ]
     by_type = [sum(event[3] == kind for _, event in inside) for kind in range(3)]
+    moments = sorted({event[1] for _, event in inside})
     return [
         *by_type,
         len({event[2] for _, event in inside} - {-1}),
         len(new),
-        len({event[1] for _, event in inside}),
+        len(moments),
+        *(count / max(len(moments), 1) for count in by_type),
+        60 * np.diff(moments).mean() if len(moments) > 1 else 0,
     ]
 
 

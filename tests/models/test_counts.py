@@ -14,6 +14,7 @@ from intentrec.models.features.history import NEVER, Events, History
 from intentrec.models.features.inputs import Reader
 from intentrec.models.features.repeats import describe_repeats
 from intentrec.models.features.trends import Trends
+from intentrec.schemas.catalog import COMPANIONS
 from intentrec.schemas.split import TICKS
 from tests.support import START, prepare
 
@@ -91,7 +92,8 @@ def test_covisits_are_the_unseen_neighbours_of_the_newest_earlier_visits(shop):
         expected = {
             item: n for item, n in expected.items() if item and catalog.items[item - 1] not in seen
         }
-        assert Counter(item for item in covisits.item.numpy()[0] if item) == expected != {}
+        by_source = covisits.item.numpy().reshape(covisitation.SOURCES, -1)
+        assert Counter(filter(None, by_source[:, :-COMPANIONS].ravel())) == expected != {}
 
 
 def test_old_events_count_less_only_where_the_items_turn_over(tmp_path):

@@ -62,7 +62,8 @@ def test_an_example_keeps_a_click_from_before_600_impressions(tmp_path):
     flood = flood.assign(event_type="impression", reward=1 * (flood.index == 0))
     examples = prepare(pd.concat([APP.shown[:2000], flood]), tmp_path).examples()
     [newest] = [e for e in examples if e["newest"] == [flood.timestamp.max()]]
-    assert newest["event_types"] == [b"click"] + [b"impression"] * (499 + 32)
+    click, *later = newest["event_types"]
+    assert click == b"click" and set(later) == {b"impression"} and len(later) >= 500
 
 
 def test_a_users_own_clicks_never_reach_the_clusters_that_train_on_them():

@@ -77,7 +77,7 @@ def test_reasons_name_the_history_item_behind_a_place(serve):
 
 def test_propensities_stay_exact_under_both_controls(serve):
     rows = [HUNTER | {"k": 3, "explore": 1, "seed": seed} for seed in range(3000)]
-    reply = slate(serve, rows, 0.4, {"coffee-3": 30})
+    reply = slate(serve, rows, 0.4, {"coffee-3": 3})
     items, first, counts = np.unique(reply["item_ids"][:, 2], return_index=True, return_counts=True)
     chance = reply["propensities"][first, 2]
     assert "coffee-3" in items and 0.9 < chance.sum() < 1.001

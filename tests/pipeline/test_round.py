@@ -95,7 +95,7 @@ def test_the_terminal_shows_only_progress_and_results(demo):
 def test_metrics_say_what_happened(demo):
     _, out, metrics = demo
     assert (metrics["verdict"], metrics["serving"]["version"]) == ("published", 1)
-    assert "beats popularity" in metrics["reason"]
+    assert "beats own_history, the best baseline" in metrics["reason"]
     assert sorted(metrics["seconds"]) == sorted(STEPS)
     rows = {name: count for name, count in metrics["data"].items() if name.startswith("rows_")}
     assert rows.pop("rows_read") == sum(rows.values()) == len(simulate())
@@ -145,7 +145,10 @@ def test_the_export_answers_in_a_process_without_our_code(demo, tmp_path):
     assert found["model_id"] == metrics["model_id"]
     assert not found["our_modules"]
     assert not found["uses_xla"]
-    assert found["warmed_up"] == ["intent", "log_probabilities", "recommend", "serving_default"]
+    assert found["warmed_up"] == [
+        *("embed", "intent", "log_probabilities", "rank"),
+        *("recommend", "serving_default", "similar", "slate"),
+    ]
     assert found["threads_agree"]
     assert not found["foreign_ops"]
 
