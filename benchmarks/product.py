@@ -19,7 +19,7 @@ from intentrec.components.events.catalogs import read_catalog
 from intentrec.components.serving.exported import Export
 from intentrec.models.data.recency import recency_weights
 from intentrec.models.serving.recommender import Recommender
-from intentrec.models.training.loop import Training
+from intentrec.models.training.loop import Training, unoptimised_graphs
 from intentrec.pipeline.cli.shared import DONE, REFUSED
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.config import Config
@@ -75,6 +75,7 @@ def training_on(root: Path, config: Config) -> Training:
     return Training(catalog, config, examples_in(root, "train"), recency_weights(catalog))
 
 
+@unoptimised_graphs()
 def fit_and_export(root: Path, config: Config) -> Export:
     """Does what the Trainer does with the examples in `root`. It exports `serving_default`."""
     training, folder = training_on(root, config), str(root / "export")

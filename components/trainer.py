@@ -19,7 +19,7 @@ from intentrec.components.training.jobs import END, START, JobBoard, TrainingJob
 from intentrec.models.data.recency import recency_weights
 from intentrec.models.metrics.surprise import KINDS
 from intentrec.models.serving.recommender import Recommender
-from intentrec.models.training.loop import Outcome, Training
+from intentrec.models.training.loop import Outcome, Training, unoptimised_graphs
 from intentrec.models.training.profiles import describe_intents
 from intentrec.models.training.strategy import mirrored_strategy
 from intentrec.schemas.config import Config
@@ -100,6 +100,7 @@ class _Job:
         self.base, limit = os.path.dirname(args.base_model), self.config.training.max_seconds
         self._seconds = limit and limit * share_of_time
 
+    @unoptimised_graphs()
     def run(
         self, recency: np.ndarray, warm_batch_size: int = 0, resume: tuple[str, float] | None = None
     ) -> None:

@@ -12,7 +12,7 @@ from intentrec.pipeline.experiments.world import SLATE, World
 from intentrec.schemas.comparison import PerUser
 from intentrec.schemas.config import load_config
 
-SEEDS, USERS = 5, 1_200
+SEEDS, USERS = 4, 1_200
 VARIANTS = {
     "the defaults": [],
     "model.correction=none": ["model.correction=none"],

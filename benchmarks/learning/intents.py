@@ -17,7 +17,7 @@ from intentrec.schemas.comparison import PerUser
 from intentrec.schemas.config import load_config
 from intentrec.schemas.events import MINUTE_MS
 
-TASKS, VARIANTS, SEEDS = ("trivago", "gowalla", "globo"), ("none", "gaussian"), range(3)
+TASKS, VARIANTS, SEEDS = ("trivago", "gowalla"), ("none", "gaussian"), range(3)
 _SESSION_MS, _FIRST_EVENTS = 30 * MINUTE_MS, 2
 
 

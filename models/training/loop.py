@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import tensorflow as tf
@@ -236,6 +237,18 @@ class Training:
             for name, total, weight in zip(FIGURES, *tally, strict=True)
             if name in used and weight > 0 and np.isfinite(total)
         }
+
+
+@contextmanager
+def unoptimised_graphs() -> Iterator[None]:
+    """Turns Grappler off. It takes seconds over a training step, and leaves it no faster."""
+    name = "disable_meta_optimizer"
+    before = tf.config.optimizer.get_experimental_options().get(name, False)
+    tf.config.optimizer.set_experimental_options({name: True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({name: before})
 
 
 def _prefetched(raw: Iterator[RawBatch], prepare: Callable[..., Batch]) -> tf.data.Iterator:

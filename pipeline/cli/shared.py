@@ -1,6 +1,7 @@
 """What several commands share: exit statuses, the progress display and the output folder."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -24,6 +25,8 @@ def exit_status(command: Callable[[argparse.Namespace], int], options: argparse.
     # Beam and Google's client libraries warn at length, and some commands have no log file.
     logging.captureWarnings(True)
     logging.basicConfig(handlers=[logging.NullHandler()])
+    # Importing and tracing make millions of objects, and few are garbage.
+    gc.set_threshold(200_000)
     try:
         return command(options)
     except InputError as error:
