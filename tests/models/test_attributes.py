@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from intentrec.components.events.attributes import attributes_of
 from intentrec.models.data.recency import recency_weights
+from intentrec.models.layers.items import ItemVectors
 from intentrec.models.training.loop import Training
 from intentrec.pipeline.experiments.simulator import TOPICS
 from intentrec.schemas.errors import InputError
@@ -54,3 +55,29 @@ def test_a_setting_that_names_no_column_of_the_table_is_an_error(shop, tmp_path)
             items=str(tmp_path / "items.csv"),
             data={"item_labels": ["maker"]},
         )
+
+
+def test_the_sketch_of_categories_approximates_their_likeness(shop):
+    catalog = shop.catalog()
+    vectors = ItemVectors(catalog, 8, use_categories=True, is_sketched=True)
+    sketches = vectors(tf.range(1, len(catalog.items) + 1)).numpy()[:, 8:]
+    topic = np.array([item.partition("-")[0] for item in catalog.items])
+    products, is_alike = sketches @ sketches.T, topic[:, None] == topic
+    np.testing.assert_allclose(products[is_alike], 1, atol=1e-5)
+    assert np.abs(products[~is_alike]).mean() < 0.2
+
+
+def test_training_hides_the_ids_of_rare_items_most_and_none_without_categories(shop):
+    catalog = shop.catalog()
+    events = catalog.totals(catalog.count_events)[1:]
+    items = tf.repeat([events.argmin() + 1, events.argmax() + 1], 2000)
+
+    def hidden_shares(use_categories):
+        tf.random.set_seed(0)
+        vectors = ItemVectors(catalog, 8, use_categories, hides_ids=True)
+        vectors.ids.rows.assign(tf.fill(vectors.ids.rows.shape, 100.0))
+        return (vectors(items, training=True).numpy()[:, 0] < 50).reshape(2, -1).mean(1)
+
+    expected = 0.5 / (1 + np.array([events.min(), events.max()]) / 100)
+    np.testing.assert_allclose(hidden_shares(True), expected, atol=0.04)
+    assert not hidden_shares(False).any()

@@ -1,4 +1,5 @@
 import dataclasses
+import io
 import math
 
 import numpy as np
@@ -14,9 +15,12 @@ from intentrec.models.layers.distributions import (
 )
 from intentrec.models.layers.intent import LatentIntent, Moments, elbo
 from intentrec.models.metrics.surprise import KINDS, MomentKinds
+from intentrec.models.networks.policy import Policy
+from intentrec.models.training.loop import Training
 from intentrec.schemas.config import ModelConfig
 from intentrec.schemas.features import x_names, y_names
 from intentrec.schemas.signatures import INTENT_WIDTH
+from intentrec.schemas.split import TICKS
 
 
 def gaussian(mean, variance):
@@ -126,3 +130,31 @@ def test_the_module_predicts_held_out_y_better_than_one_that_ignores_x(shop):
     found = beside_blind(intent, catalog, learned, moments(1000))
     assert found["ELBO of y, with x"] > found["ELBO of y, without x"] + 0.3
     assert found["squared error on y, with x"] < found["squared error on y, without x"] / 2
+
+
+def test_the_imbalance_of_gaussians_is_that_of_their_mixture():
+    # Together they have a mean of 1, and a variance of 1 within and 1 between.
+    two = Gaussian(tf.constant([[0.0], [2.0]]), tf.zeros([2, 1]))
+    assert float(two.imbalance()) == pytest.approx((2 + 1 - 1 - math.log(2)) / 2)
+
+
+@pytest.mark.parametrize(("kind", "is_plain"), [("paper", True), ("gaussian", False)])
+def test_only_the_papers_variant_has_the_elbo_alone_and_no_steering(shop, trained, kind, is_plain):
+    config = shop.config.model_copy(update={"model": ModelConfig(intent=kind)})
+    policy, batch = Policy(shop.catalog(), config), next(trained.sample())
+    [items] = policy.items.look_up(batch.inputs.item)
+    prior = policy(batch.inputs, items, tf.zeros([len(batch.y), INTENT_WIDTH])).prior
+    losses = policy.intent.losses_of(batch.moments, prior)
+    assert (float(losses.total) == -float(losses.elbo)) == is_plain
+    assert any("steering/z" in weight.name for weight in policy.weights) != is_plain
+
+
+def test_a_checkpoint_from_before_the_steering_restores_with_none(shop, trained):
+    old = {
+        k: v for k, v in np.load(io.BytesIO(trained.checkpoint.saved())).items() if ".z." not in k
+    }
+    np.savez(content := io.BytesIO(), **old)
+    checkpoint = Training(shop.catalog(), shop.config, shop.paths(), np.ones(TICKS)).checkpoint
+    assert checkpoint.values()["policy.steering.z.kernel"].any()
+    checkpoint.restore(content.getvalue())
+    assert not checkpoint.values()["policy.steering.z.kernel"].any()
