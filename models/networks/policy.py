@@ -67,7 +67,7 @@ class Policy(Ranker):
         )
         self.noise_width = settings.intents if settings.intent == "discrete" else INTENT_WIDTH
         is_steered = bool(self.intent) and settings.intent != "paper"
-        self._steering = Steering(catalog, width, is_steered, name="steering")
+        self._steering = Steering(catalog, width, is_steered, name="steer")
         self._raw = None
         if settings.intent == "raw":
             self._raw = Table(x_names(catalog.event_types), 2 * width, 0.05, name="raw")

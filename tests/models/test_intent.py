@@ -146,7 +146,7 @@ def test_only_the_papers_variant_has_the_elbo_alone_and_no_steering(shop, traine
     prior = policy(batch.inputs, items, tf.zeros([len(batch.y), INTENT_WIDTH])).prior
     losses = policy.intent.losses_of(batch.moments, prior)
     assert (float(losses.total) == -float(losses.elbo)) == is_plain
-    assert any("steering/z" in weight.name for weight in policy.weights) != is_plain
+    assert any("steer/z" in weight.name for weight in policy.weights) != is_plain
 
 
 def test_a_checkpoint_from_before_the_steering_restores_with_none(shop, trained):
@@ -155,6 +155,6 @@ def test_a_checkpoint_from_before_the_steering_restores_with_none(shop, trained)
     }
     np.savez(content := io.BytesIO(), **old)
     checkpoint = Training(shop.catalog(), shop.config, shop.paths(), np.ones(TICKS)).checkpoint
-    assert checkpoint.values()["policy.steering.z.kernel"].any()
+    assert checkpoint.values()["policy.steer.z.kernel"].any()
     checkpoint.restore(content.getvalue())
-    assert not checkpoint.values()["policy.steering.z.kernel"].any()
+    assert not checkpoint.values()["policy.steer.z.kernel"].any()
