@@ -1,4 +1,4 @@
-"""The defaults in the closed loop, beside an uncorrected model and a table of click rates."""
+"""The defaults in the closed loop, beside simpler models and a table of click rates."""
 
 import tempfile
 from typing import Any
@@ -16,7 +16,7 @@ SEEDS, USERS = 4, 1_200
 VARIANTS = {
     "the defaults": [],
     "model.correction=none": ["model.correction=none"],
-    "behaviour.discount=0": ["behaviour.discount=0"],
+    "model.intent=none": ["model.intent=none"],
 }
 
 
