@@ -17,7 +17,7 @@ RANKERS = {
     "frozen": "frozen",
     "trending": "trending",
 }
-FIRST_HOURS, REPLAYED_HOURS = 42, 8  # From a Monday's early evening until deep in the night.
+FIRST_HOURS, REPLAYED_HOURS = 18, 8  # From the first day's early evening until deep in the night.
 GROWTH_HOURS, ADDED_FILES = (30, 300), range(300, 302)
 
 

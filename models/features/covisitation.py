@@ -34,6 +34,7 @@ class Covisits(NamedTuple):
     source: tf.Tensor  # float [N, SOURCES, F]: features of each source item.
     source_item: tf.Tensor  # int32 [N, SOURCES]
     agreement: tf.Tensor  # float [N, COVISITS]: the log of how many covisits name the same item.
+    likeness: tf.Tensor  # float [N, SOURCES, rest]: the share of the source's categories it is in.
 
 
 class Covisitation:
@@ -41,11 +42,12 @@ class Covisitation:
 
     Args:
       catalog: holds the visits, and the items visited around each.
+      use_categories: whether to compare the items' categories.
       newest_only: whether to keep only each item's newest VISITS visits. That is enough for
         serving, where every request comes after the catalogue's last visit.
     """
 
-    def __init__(self, catalog: Catalog, newest_only: bool = False) -> None:
+    def __init__(self, catalog: Catalog, use_categories: bool, newest_only: bool = False) -> None:
         item = catalog.visit_item
         keep = np.ones(len(item), bool)
         if newest_only:
@@ -59,6 +61,9 @@ class Covisitation:
         self._keys = table(item.astype(np.int64) * TICKS + catalog.visit_tick)
         self._item, self._link = table(catalog.neighbour_item), table(catalog.neighbour_link)
         self._tick = table(catalog.neighbour_tick)
+        self._masks = None
+        if use_categories and catalog.categories:
+            self._masks = (stored if newest_only else tf.constant)(_category_masks(catalog))
         keys = catalog.companion_key
         is_last = np.diff(keys // TICKS, append=-1) != 0
         self._companions = [
@@ -100,7 +105,7 @@ class Covisitation:
         item = tf.where(is_past, tf.gather(items, rows), UNKNOWN)
         companions, counts = self._companions_of(start, now)
         item = tf.concat([tf.reshape(item, [-1, SOURCES, VISITS * OFFSETS]), companions], 2)
-        item = tf.reshape(item, [-1, COVISITS])
+        likeness, item = self._likeness(source, item), tf.reshape(item, [-1, COVISITS])
         pairs = pack(tf.range(tf.size(tick))[:, None], item)
         pairs, group, count = tf.unique_with_counts(tf.reshape(pairs, [-1]))
         is_seen = history.last_seen(*unpack(pairs)) >= 0
@@ -123,6 +128,7 @@ class Covisitation:
             item=tf.where(count > 0, item, UNKNOWN),
             agreement=tf.math.log(tf.cast(tf.maximum(count, 1), tf.float32)),
             link=tf.cast(tf.gather(links, rows), tf.int32) + LINK_KINDS * tf.range(OFFSETS),
+            likeness=likeness,
             age=age,
             counts=counts,
             source_item=source,
@@ -145,6 +151,17 @@ class Covisitation:
         weights = [tf.fill(tf.shape(newest), 0.5), tf.math.expm1(counts[:, 0, :, 0])]
         return tf.concat([newest, companions[:, 0]], 1), tf.concat(weights, 1)
 
+    def _likeness(self, source: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
+        if self._masks is None:
+            return tf.fill(tf.shape(source), 0.5)[..., None]
+        masks = tf.convert_to_tensor(self._masks)
+        own = tf.gather(masks, source)[..., None]
+        shared, size = (
+            tf.cast(tf.raw_ops.PopulationCount(x=bits), tf.float32)
+            for bits in (tf.bitwise.bitwise_and(tf.gather(masks, item), own), own)
+        )
+        return shared / tf.maximum(size, 1)
+
     def _companions_of(self, start: tf.Tensor, now: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The items and counts of the last list with a key from `start` and before `now`."""
         keys, items, counts = map(tf.convert_to_tensor, self._companions)
@@ -152,3 +169,12 @@ class Covisitation:
         row = tf.maximum(stop - 1, 0)
         row = tf.where(tf.gather(keys, row) >= start, row, 0)
         return tf.gather(items, row), tf.cast(tf.gather(counts, row), tf.float32)
+
+
+def _category_masks(catalog: Catalog) -> np.ndarray:
+    """int64 [item indices], with a bit for each category. A few chance matches do little harm."""
+    item, category = catalog.category_matrix().nonzero()
+    bit = np.argsort(np.argsort(-np.bincount(category), kind="stable")) % 63
+    masks = np.zeros(len(catalog.items) + 1, np.int64)
+    np.bitwise_or.at(masks, item, 1 << bit[category])
+    return masks

@@ -85,7 +85,7 @@ class Reader:
         self._serving, self._numeric = serving, config.numeric_features
         self._disliked = catalog.disliked_types
         self.ticks = tf.constant(catalog.ticks, tf.int64)
-        self.covisitation = Covisitation(catalog, newest_only=serving)
+        self.covisitation = Covisitation(catalog, "categories" not in settings.without, serving)
 
     def events(self, item_ids: tf.Tensor, event_types: tf.Tensor, timestamps: tf.Tensor) -> Events:
         """Converts raw histories, oldest first and padded on the right, to indices.

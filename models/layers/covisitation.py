@@ -12,7 +12,7 @@ _CENTRES, _WEIGHTS = (1, 0.5, 0.5, 4, 5), (1, 0.5, 0, -0.2, -0.5)
 
 
 class CovisitLogits(keras.layers.Layer):
-    """Scores each covisit from the state, its source item, its age and its kind of link.
+    """Scores each covisit from the state, its source item, its age, its link and its categories.
 
     Args:
       start: the approximate value of a logit before training.
@@ -26,6 +26,7 @@ class CovisitLogits(keras.layers.Layer):
         self._source = Dense(32, name="source")
         self._output = Dense(OFFSETS + 1, name="output")
         self._companions = Dense(len(_CENTRES) + 1, kernel_initializer="zeros", name="companions")
+        self._likeness = Dense(1, kernel_initializer="zeros", name="likeness")
         self._agreement = keras.layers.Dense(1, kernel_initializer="zeros", name="agreement")
         self._links = self.add_weight("links", (LINK_KINDS * OFFSETS,), initializer="zeros")
 
@@ -49,6 +50,7 @@ class CovisitLogits(keras.layers.Layer):
         weights = (weights + tf.constant(_WEIGHTS, tf.float32))[:, :, None]
         companions = tf.reduce_sum(counts * weights, 3) + base + (self._start - 1)
         logits = tf.concat([tf.reshape(logits, [-1, SOURCES, VISITS * OFFSETS]), companions], 2)
+        logits += (self._likeness(hidden) + 1) * (covisits.likeness - 0.5)
         logits = tf.reshape(logits, [-1, COVISITS])
         logits += self._agreement(summary) * covisits.agreement
         return tf.where(covisits.item != UNKNOWN, logits, float("-inf"))

@@ -93,8 +93,8 @@ class ItemVectors(keras.layers.Layer):
         self.categories = self.attributes = self._map = None
         events = catalog.totals(catalog.count_events)
         use_categories &= bool(catalog.categories)
-        hides_ids = (hides_ids and use_categories) or catalog.is_listed.any()
-        hidden = hides_ids * _HIDDEN_IDS / (1 + events / _MANY_EVENTS)
+        self.hides_ids = bool((hides_ids and use_categories) or catalog.is_listed.any())
+        hidden = self.hides_ids * _HIDDEN_IDS / (1 + events / _MANY_EVENTS)
         # Nothing teaches an id that has no events, but for how seldom it is chosen.
         is_new = catalog.is_listed & (events == 0)
         self._hidden = tf.constant(np.where(is_new, 1, hidden), tf.float32)

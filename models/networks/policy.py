@@ -31,8 +31,9 @@ from intentrec.schemas.features import x_names
 from intentrec.schemas.signatures import INTENT_WIDTH, intent_outputs
 
 # Embeddings memorise their training events and counts do not, so imitating a log trusts the
-# embeddings too much. To offset that, the user's vector is multiplied by this outside training.
-SHRINKAGE = 0.7
+# embeddings too much. To offset that, the user's vector is multiplied by the first of these outside
+# training. Where ids are hidden they memorise less, and the second applies.
+_SHRINKAGE, _HIDDEN_SHRINKAGE = 0.7, 0.85
 _SMALL_WIDTH = 8
 _DISLIKE_WEIGHT = 0.5  # How far the user's vector starts out from the items that they disliked.
 _LIKENESS_WEIGHT = 3.0  # The first logit of an item whose attributes are those of the history.
@@ -62,6 +63,10 @@ class Policy(Ranker):
                 catalog, width, use_categories, "items", is_sketched=True, hides_ids=True
             )
             self.trends = TrendVectors(events=0, rewards=0.75, name="trends")
+            self._shrinkage = _HIDDEN_SHRINKAGE if self.items.hides_ids else _SHRINKAGE
+            self.pace += (
+                self.items.hides_ids
+            )  # An id that is often hidden has fewer steps to learn.
         self.intent = (
             LatentIntent(catalog, settings, name="intent") if intent_outputs(settings) else None
         )
@@ -137,7 +142,7 @@ class Policy(Ranker):
         user, aversion = self._steering(user, inputs.context, prior), self._aversion(summary)
         user += aversion[:, :1] * skipped + (aversion[:, 1:] - _DISLIKE_WEIGHT) * disliked
         settings, without = self.settings, self.settings.without
-        shrinkage = 1 if training or settings.corrects else SHRINKAGE
+        shrinkage = 1 if training or settings.corrects else self._shrinkage
         user = normalise(user) * (2 * tf.sigmoid(scale) * shrinkage)
         repeats = self._repeats(inputs.repeats, inputs.asked, summary, user, items, kinds)
         if self.items.sketch_width:

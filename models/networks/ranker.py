@@ -52,6 +52,7 @@ class Ranker(keras.layers.Layer):
         self.bonus: np.ndarray | None = None  # By item index, added to its logit when served.
         self.category_index: CategoryIndex | None = None  # The index that `memory` reads.
         self.noise_width = 1
+        self.pace = 1  # A factor on the embeddings' learning rate.
 
     def call(
         self, inputs: Inputs, items: tf.Tensor, noise: tf.Tensor, training: bool = False

@@ -110,7 +110,7 @@ class Training:
             self._model = Reinforce(self.policy, self.objective)
             # This creates the weights now. Otherwise the training step would be traced twice.
             self._model.losses_of(next(self._stream), training=False)
-            pace = _WARM_PACE if self.is_warm else 1
+            pace = self.policy.pace * (_WARM_PACE if self.is_warm else 1)
             self._model.optimizer, owners = make_optimizer(self.policy, self._settings, pace)
         self.checkpoint = Checkpoint(self.policy, self._model.optimizer.optimizers, owners)
         spec = self._stream.element_spec

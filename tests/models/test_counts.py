@@ -110,3 +110,12 @@ def test_old_events_count_less_only_where_the_items_turn_over(tmp_path):
     }
     assert weights["steady"].min() > 0.8
     assert weights["news"][TICKS // 2] < 0.3 < weights["news"][-1] == 1
+
+
+def test_a_covisit_is_like_its_source_if_they_share_their_category(shop, trained):
+    covisits = next(trained.sample()).inputs.covisits
+    topic = np.array(["", *(item.partition("-")[0] for item in shop.catalog().items)])
+    item = covisits.item.numpy().reshape(covisits.likeness.shape)
+    is_alike = topic[item] == topic[covisits.source_item.numpy()[..., None]]
+    assert (covisits.likeness.numpy() == is_alike)[item > 0].all()
+    assert 0 < is_alike[item > 0].mean() < 1
