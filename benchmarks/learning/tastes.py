@@ -20,7 +20,6 @@ PENALTIES = (2, 4, 6)  # Of the factorisation, which gets the best of them on th
 FORMS = {
     "joined, logged": (False, True),
     "own rows, estimated": (True, False),
-    "joined, estimated": (False, False),
     "own rows, logged": (True, True),
 }
 

@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from intentrec.components.events.event_table import Shard, run_starts
 from intentrec.components.events.splitting import learnable
 from intentrec.components.events.worth import sum_sequels
+from intentrec.components.examples.actions import join_outcomes
 from intentrec.components.runtime import files
 from intentrec.models.features.users import user_keys
 from intentrec.schemas.catalog import NEIGHBOUR_OFFSETS
 from intentrec.schemas.config import BehaviourConfig
-from intentrec.schemas.events import LogSummary, context_field
+from intentrec.schemas.events import MINUTE_MS, LogSummary, context_field
 from intentrec.schemas.split import TICKS, Period, SplitPlan
 
 # At most this many of the most active users get an embedding. The rest share that of the unknown.
@@ -59,7 +60,7 @@ def count_shard(
         }
         if returns:
             parts["sequels"] = sum_sequels(shard, period.stop, returns)
-            parts["cells"] = _cells(shard, period.start, _MOST_CELLS // summary.shards)
+            parts["cells"] = _cells(shard, period.start, _MOST_CELLS // summary.shards, returns)
         for name, table in parts.items():
             files.write_table(part_path(folder, name, number), table)
 
@@ -85,14 +86,18 @@ def _users(shard: Shard, start: int, most: int) -> pa.Table:
     return pa.table({"key": keys.numpy()})
 
 
-def _cells(shard: Shard, start: int, most: int) -> pa.Table:
+def _cells(shard: Shard, start: int, most: int, settings: BehaviourConfig) -> pa.Table:
     """The `cells` of `fit_tastes` since `start`, for users who have about `most` events in all."""
     rows = np.flatnonzero((shard.item >= 0) & (shard.time >= start))
     rows = rows[(shard.user_hash[rows] >> 20) % 2**20 < 2**20 * most / max(len(rows), 1)]
     size = len(shard.names("item_id"))
-    cells = sum_by_key(
-        shard.user[rows] * size + shard.item[rows], np.ones(len(rows)), shard.sign[rows] > 0
-    )
+    user, item, is_own = shard.user[rows], shard.item[rows], shard.sign[rows] > 0
+    # A click in a row of its own is the outcome of an impression, and no second showing.
+    window = settings.outcome_minutes * MINUTE_MS
+    is_action = join_outcomes(
+        user, shard.time[rows], item, shard.is_impression[rows], is_own, window
+    )[0]
+    cells = sum_by_key(user * size + item, is_action, is_own)
     user, item = np.divmod(cells["key"].to_numpy(), size)
     keys = user_keys(shard.names("user_id").to_numpy(False)).numpy()
     columns = [keys[user], shard.names("item_id").take(item), cells["events"], cells["rewards"]]

@@ -24,6 +24,7 @@ class Repeats(NamedTuple):
     # event, and its sign. The sign is 0 where the item has only been shown.
     judged_at: tf.Tensor
     opinion: tf.Tensor
+    is_outcome: tf.Tensor  # bool [B, T]: the user chose an item whose last event was an impression.
 
 
 def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
@@ -93,4 +94,5 @@ def describe_repeats(history: History, type_reward: tf.Tensor) -> Repeats:
         moments_ago=log_count(history.moments_seen_by_row[:, :, None] - history.moment[:, None]),
         judged_at=tf.gather(tf.gather(order, judged, batch_dims=1), back, batch_dims=1),
         opinion=tf.gather(opinion, back, batch_dims=1),
+        is_outcome=tf.gather(~is_first & (sign > 0) & (earlier(sign) == 0), back, batch_dims=1),
     )

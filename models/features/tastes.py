@@ -18,9 +18,11 @@ FOLDS, CLUSTERS = 4, 12
 # Users also differ in how much they click at all. That level has a gamma prior of this shape.
 LEVEL_PRIOR = 20.0
 _RATE_PRIOR = 4  # An item's rate is smoothed by this many rewards at the mean rate.
-# In each iteration, a lift is smoothed towards 1 by this many rewards. It starts high, so that the
-# first clusters to form are the real ones and not those that noise suggests.
-_LIFT_PRIORS = np.linspace(3, 1.5, 40, dtype=np.float32)
+# In the first iterations, a lift is smoothed towards 1 by this many rewards. It starts high, so
+# that the first clusters to form are the real ones and not those that noise suggests.
+_LIFT_PRIORS = np.linspace(3, 1.9, 30, dtype=np.float32)
+# The last iterations learn how common each of these lifts is, from so many items, as their prior.
+_LIFTS, _LAST_ITERATIONS, _SAMPLED_ITEMS = np.geomspace(0.1, 10, 15, dtype=np.float32), 10, 2_000
 
 
 def fit_tastes(cells: pd.DataFrame, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -62,11 +64,32 @@ def _fit(
     total = np.asarray(rewarded.sum(1)) + LEVEL_PRIOR
     member = np.random.default_rng(seed).dirichlet(np.ones(CLUSTERS), len(total)).astype(np.float32)
     level = total / (np.asarray(expected.sum(1)) + LEVEL_PRIOR)
-    for prior in _LIFT_PRIORS:
-        got = rewarded.T @ member + prior
-        due = expected.T @ (member * level) + prior
+    commonness = np.full(len(_LIFTS), 1 / len(_LIFTS), np.float32)
+    for prior in [*_LIFT_PRIORS, *[None] * _LAST_ITERATIONS]:
+        got, due = rewarded.T @ member, expected.T @ (member * level)
+        if prior:
+            lifts = (got + prior) / (due + prior)
+        else:
+            lifts, commonness = _empirical_bayes(got, due, commonness)
         shares = np.log((member.sum(0) + 1) / (len(total) + CLUSTERS))
-        exposure = expected @ (got / due) + LEVEL_PRIOR
-        fit = rewarded @ np.log(got / due) - total * np.log(exposure)
+        exposure = expected @ lifts + LEVEL_PRIOR
+        fit = rewarded @ np.log(lifts) - total * np.log(exposure)
         member, level = special.softmax(fit + shares, 1), total / exposure
-    return np.log(got / due), shares
+    return np.log(lifts), shares
+
+
+def _empirical_bayes(
+    got: np.ndarray, due: np.ndarray, commonness: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the mean lifts [items, CLUSTERS], and the prior over _LIFTS, fitted a little further.
+
+    Args:
+      got: [items, CLUSTERS], the rewards that each cluster gave each item.
+      due: the same layout, with the rewards expected at a lift of 1.
+      commonness: the prior so far.
+    """
+    likelihood = special.softmax(got[..., None] * np.log(_LIFTS) - due[..., None] * _LIFTS, 2)
+    sample = likelihood[:: len(got) // _SAMPLED_ITEMS + 1].reshape(-1, len(_LIFTS))
+    for _ in range(5):
+        commonness = commonness * (sample / (sample @ commonness)[:, None]).mean(0) + 1e-4
+    return likelihood @ (commonness * _LIFTS) / (likelihood @ commonness), commonness

@@ -44,7 +44,8 @@ def infer_taste(inputs: Inputs, tastes: tf.Tensor, shares: np.ndarray) -> tf.Ten
     lifts, rate = tf.split(tf.stop_gradient(tastes), [FOLDS * CLUSTERS, 1], 2)
     is_seen = tf.sequence_mask(inputs.seen, tf.shape(tastes)[1], tf.float32)
     rewarded = is_seen * tf.cast((inputs.sign > 0) & (inputs.item != UNKNOWN), tf.float32)[:, None]
-    shown = is_seen * tf.cast(inputs.item != UNKNOWN, tf.float32)[:, None]
+    is_shown = (inputs.item != UNKNOWN) & ~inputs.repeats.is_outcome
+    shown = is_seen * tf.cast(is_shown, tf.float32)[:, None]
     gains, count = rewarded @ lifts, tf.reduce_sum(rewarded, 2, keepdims=True)
     evidence = gains - (count + LEVEL_PRIOR) * tf.math.log(
         shown @ (rate * tf.exp(lifts)) + LEVEL_PRIOR

@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 
+from benchmarks.learning.click_rates import in_own_rows
 from intentrec.components.events.worth import log_worth
 from intentrec.models.features.tastes import CLUSTERS, FOLDS, fit_tastes
 from intentrec.models.losses.objectives import poisson_fit
 from intentrec.models.losses.softmax import Scores
 from intentrec.models.training.loop import Training
 from intentrec.pipeline.experiments.world import World
+from intentrec.schemas.events import to_datetime
 from intentrec.schemas.split import TICKS
 from tests.support import APP, START, prepare, recommender_of, request
 
@@ -136,3 +138,21 @@ def test_a_type_with_a_negative_reward_is_a_dislike_and_teaches(shop, tmp_path):
     np.testing.assert_equal(
         np.sign(tape.gradient(loss, log_policy)), -np.sign(batch.actions.weight)
     )
+
+
+def test_clicks_in_rows_of_their_own_give_the_same_taste_clusters(tmp_path):
+    cutoff = {"cutoff": to_datetime(int(APP.shown.timestamp.quantile(0.9)))}
+    joined, apart = (
+        prepare(log, tmp_path / str(n), split=cutoff).catalog().taste_vectors[1:, -1]
+        for n, log in enumerate((APP.shown, in_own_rows(APP.shown)))
+    )
+    assert (apart / joined).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_lifts_come_close_to_the_two_values_that_the_world_has():
+    cells = APP.shown.assign(user=APP.shown.user_id, item=APP.shown.item_id + 1, events=1.0)
+    cells = cells.groupby(["user", "item"], as_index=False)[["events", "reward"]].sum()
+    vectors, shares = fit_tastes(cells.rename(columns={"reward": "rewarded"}), APP.shape.items + 1)
+    logs = vectors[1:, :-1][:, shares.ravel() > np.log(0.05)]
+    # A third of the users click six times as often: 2.25 times the mean, against 0.375 times.
+    assert np.median(np.abs(logs[..., None] - np.log([2.25, 0.375])).min(2)) < 0.15
