@@ -63,6 +63,7 @@ class Catalog:
     # visited that many visits later.
     visit_item: np.ndarray
     visit_tick: np.ndarray
+    visit_basket: np.ndarray  # A hash, which is the same for one user's visits at one time.
     neighbour_item: np.ndarray
     neighbour_tick: np.ndarray
     neighbour_link: np.ndarray

@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from benchmarks.accuracy.cases import as_log, make_cases
+from benchmarks.accuracy.cases import HISTORY, as_log, make_cases
 from benchmarks.accuracy.tasks import TASKS
 from benchmarks.product import run_command
 from intentrec.components.serving.exported import Export, with_controls
+from intentrec.components.serving.recommendations import expected_choices
 from intentrec.schemas.metrics import AT
 
 PAIRS, ITEMS, USERS, REACHED, RETRIEVED = 10_000, 200, 6_000, 100, 500
@@ -102,9 +103,13 @@ def for_users(export: Export, log: pd.DataFrame, is_later: pd.Series) -> dict[st
         .to_numpy()
         > 0
     )
-    chances = export.call("log_probabilities", with_controls(requests, action_ids=list(items)))[
-        "log_policy"
-    ]
+    expected = expected_choices(export, requests, list(items))
+    # Every event of these logs is a choice, so this is each item's probability.
+    chances = expected / np.minimum(activity.to_numpy(), HISTORY)[:, None]
+
+    def reached(scores: np.ndarray) -> float:
+        best = np.argsort(-np.broadcast_to(scores, bought.shape), 0)[:REACHED]
+        return float(np.take_along_axis(bought, best, 0).sum() / bought.sum())
 
     requests, vectors = requests[:1_000], export.item_vectors().to_pandas()
     queries, table = export.call("embed", requests)["vector"], np.stack(vectors.vector)
@@ -120,11 +125,8 @@ def for_users(export: Export, log: pd.DataFrame, is_later: pd.Series) -> dict[st
         for item in set(top) - set(seen)
     ]
     return {
-        "buyers among the likeliest users": np.take_along_axis(
-            bought, np.argsort(-chances, 0)[:REACHED], 0
-        ).sum()
-        / bought.sum(),
-        "buyers among the most active": bought[np.argsort(-activity.to_numpy())[:REACHED]].sum()
-        / bought.sum(),
+        "buyers among the likeliest users": reached(expected),
+        "by probability alone": reached(chances),
+        "by activity alone": reached(activity.to_numpy()[:, None]),
         "unseen top ten that embed holds": float(np.mean(found)),
     }

@@ -237,4 +237,5 @@ def _sorted_visits(parts: list[dict[str, np.ndarray]]) -> dict[str, Any]:
         )
         for name in ("item", "tick", "link")
     }
-    return {"visit_item": item[order], "visit_tick": tick[order], **neighbours}
+    own = {"visit_item": item, "visit_tick": tick, "visit_basket": joined("basket")}
+    return {name: values[order] for name, values in own.items()} | neighbours

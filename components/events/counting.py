@@ -147,7 +147,8 @@ def _visits(shard: Shard, tick: np.ndarray) -> pa.Table:
     rows = rows[tick[rows] > 0]
     user, item, time, tick = shard.user[rows], shard.item[rows], shard.time[rows], tick[rows]
     is_rewarded = shard.reward[rows] > 0
-    columns = {"item": item, "tick": tick}
+    basket = (shard.user_hash[rows].astype(np.int64) + time).astype(np.int32)
+    columns = {"item": item, "tick": tick, "basket": basket}
     for offset in NEIGHBOUR_OFFSETS:
         other = np.arange(len(rows)) + offset
         is_inside = (other >= 0) & (other < len(rows))

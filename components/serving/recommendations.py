@@ -5,12 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 
 from intentrec.components.events.event_table import Shard, lists, run_starts
 from intentrec.components.runtime import files
 from intentrec.components.serving.exported import Export, with_controls
-from intentrec.schemas.events import context_field
+from intentrec.schemas.events import IMPRESSION, context_field
 from intentrec.schemas.history import Window
 from intentrec.schemas.signatures import MAX_K, MAX_WIDTHS, ExportCard
 
@@ -66,7 +67,7 @@ class RecommendJob:
       now: the time of the requests, in ms since the epoch.
       controls: the same for every request.
       user: the id of the only user to recommend to.
-      item: if given, each user gets only this item, with its probability as the score.
+      item: if given, each user gets only this item, scored by `expected_choices`.
       folder: where to write the results.
     """
 
@@ -99,8 +100,7 @@ class RecommendJob:
             extra |= {"reasons": "reason"} if controls.reasons else {}
             reply = export.call(controls.signature, controls.added_to(requests))
             return as_rows("user_id", requests["user_id"], reply, extra)
-        asked = with_controls(requests, action_ids=[self.item])
-        scores = np.exp(export.call("log_probabilities", asked)["log_policy"])
+        scores = expected_choices(export, requests, [self.item])
         if controls.exclude_seen:
             scores[[self.item in own for own in requests["item_ids"].to_pylist()]] = 0
         reply = {
@@ -125,6 +125,26 @@ class RecommendJob:
                 "request_time": pa.repeat(self.now, len(first)),
             }
         )
+
+
+def expected_choices(export: Export, requests: pa.Table, items: list[str]) -> np.ndarray:
+    """How often each user would choose each item, if they made as many choices again.
+
+    An item's probability is that of one choice, and some users make far more than others.
+
+    Args:
+      export: the model.
+      requests: the inputs of `serving_default`, with a row for each user.
+      items: the items' ids.
+
+    Returns:
+      float [requests, items].
+    """
+    reply = export.call("log_probabilities", with_controls(requests, action_ids=items))
+    types = requests["event_types"].combine_chunks()
+    is_choice = pc.not_equal(pc.utf8_lower(types.flatten()), IMPRESSION).to_numpy(False)
+    choices = np.bincount(pc.list_parent_indices(types), is_choice, len(requests))
+    return np.exp(reply["log_policy"]) * np.maximum(choices, 1, dtype=np.float32)[:, None]
 
 
 @lru_cache(maxsize=1)

@@ -40,7 +40,7 @@ _LIKENESS_WEIGHT = 3.0  # The first logit of an item whose attributes are those 
 _UNKNOWN_ITEM_LOGIT = -6.0
 # A corrected policy would learn its few rewards by heart. So each action's item has a penalty on
 # its squared length: the first figure, plus the second shared out among that item's rewards.
-_DECAY, _PRIOR_DECAY = 2.0, 30.0
+_DECAY, _PRIOR_DECAY = 2.0, 200.0
 
 
 class Policy(Ranker):

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from intentrec.models.features.baskets import basket_mates
 from intentrec.models.features.inputs import Reader
 from intentrec.models.layers.trends import TREND_WIDTH
 from intentrec.models.ops.arrays import stored
@@ -15,17 +16,18 @@ from intentrec.models.serving.state import EXCLUDED
 from intentrec.schemas.catalog import Catalog
 from intentrec.schemas.split import TICKS
 
-# A score is the log count of co-visits, plus these times the cosine and the log of recent demand.
-_COSINE, _DEMAND = 4.0, 1.2
+# A score is the log count of co-visits, plus these times the cosine, the log of recent demand and
+# the log count of shared baskets.
+_COSINE, _DEMAND, _BASKETS = 4.0, 1.2, 4.0
 _HALF_LIFE = TICKS / 16
 _RESCORED = 200  # So many more items than were asked for come from the index.
 
 
 class SimilarItems:
-    """Scores by co-visitation, by demand, and by the vectors, which new items have too.
+    """Scores by co-visits and baskets, by demand, and by the vectors, which new items have too.
 
     Args:
-      catalog: supplies the demand.
+      catalog: supplies the demand and the baskets.
       reader: looks up ids and co-visits.
       vectors: float [I, D + TREND_WIDTH], the vector of each item index.
       names: string [I], the id of each item index.
@@ -50,6 +52,7 @@ class SimilarItems:
         )
         demand = catalog.totals(chosen * 0.5 ** ((TICKS - 1 - catalog.count_tick) / _HALF_LIFE))
         self._tables = vectors, names, is_live, stored(np.log(demand + 0.3).astype(np.float32))
+        self._baskets = list(map(stored, basket_mates(catalog)))
         self._usual_length = float(
             np.sqrt(np.square(vectors.numpy()[:, :-TREND_WIDTH]).sum(1).mean())
         )
@@ -70,15 +73,17 @@ class SimilarItems:
         found = self._index.search(tf.concat([own / self._usual_length, trend], 1), count, wanted)
         found = tf.where(tf.range(tf.shape(found)[1]) < count[:, None], found, 0)
         around, weights = self._reader.covisitation.around(item)
-        items, weights = (
-            tf.concat([around, found], 1),
-            tf.pad(weights, [[0, 0], [0, tf.shape(found)[1]]]),
-        )
+        mates, shared = (tf.gather(tf.convert_to_tensor(own), item) for own in self._baskets)
+        items = tf.concat([around, mates, found], 1)
         groups, ids = Groups.of(items), tf.gather(names, items)
-        counts = tf.gather(
-            tf.math.unsorted_segment_sum(weights, groups.number, groups.size), groups.number
-        )
-        scores = tf.math.log1p(counts) + tf.linalg.matvec(directions(items), own)
+
+        def log_total(counts: tf.Tensor, start: tf.Tensor | int) -> tf.Tensor:
+            number = groups.number[:, start : start + tf.shape(counts)[1]]
+            totals = tf.math.unsorted_segment_sum(counts, number, groups.size)
+            return tf.math.log1p(tf.gather(totals, groups.number))
+
+        scores = log_total(weights, 0) + _BASKETS * log_total(4 * shared, tf.shape(around)[1])
+        scores += tf.linalg.matvec(directions(items), own)
         scores += _DEMAND * tf.gather(demand, items)
         is_eligible = (groups.first_place() == tf.range(tf.shape(items)[1])) & ~is_among(
             ids, excluded

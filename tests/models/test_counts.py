@@ -1,15 +1,18 @@
 """What the policy reads from the catalogue and the history, against plain loops."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
 from intentrec.models.data.recency import recency_weights
 from intentrec.models.features import covisitation
+from intentrec.models.features.baskets import basket_mates
 from intentrec.models.features.history import NEVER, Events, History
 from intentrec.models.features.inputs import Reader
 from intentrec.models.features.repeats import describe_repeats
@@ -119,3 +122,19 @@ def test_a_covisit_is_like_its_source_if_they_share_their_category(shop, trained
     is_alike = topic[item] == topic[covisits.source_item.numpy()[..., None]]
     assert (covisits.likeness.numpy() == is_alike)[item > 0].all()
     assert 0 < is_alike[item > 0].mean() < 1
+
+
+def test_basket_mates_match_a_naive_count(tmp_path):
+    random = np.random.default_rng(0)
+    log = pd.DataFrame(
+        random.integers(0, [40, 30, 25], (3000, 3)), columns=["user_id", "item_id", "day"]
+    )
+    log = log.drop_duplicates().assign(timestamp=lambda t: START + t.day * 86_400_000)
+    catalog = prepare(log, tmp_path).catalog("at_end")
+    expected = Counter()
+    for _, own in pd.Series(catalog.visit_item).groupby(catalog.visit_basket):
+        expected.update({pair: 1 / len(own) for pair in itertools.permutations(own, 2)})
+    items, counts = basket_mates(catalog)
+    found = {(item, items[item, n]): counts[item, n] for item, n in np.argwhere(counts)}
+    assert found == pytest.approx(dict(expected), rel=1e-4) and len(found) > 500
+    assert 2 < len(catalog.visit_basket) / len(set(catalog.visit_basket)) < 4
