@@ -18,7 +18,7 @@ from intentrec.schemas.split import TICKS
 
 # A score is the log count of co-visits, plus these times the cosine, the log of recent demand and
 # the log count of shared baskets.
-_COSINE, _DEMAND, _BASKETS = 4.0, 1.2, 4.0
+_COSINE, _DEMAND, _BASKETS = 4.0, 1.2, 8.0
 _HALF_LIFE = TICKS / 16
 _RESCORED = 200  # So many more items than were asked for come from the index.
 
@@ -82,7 +82,7 @@ class SimilarItems:
             totals = tf.math.unsorted_segment_sum(counts, number, groups.size)
             return tf.math.log1p(tf.gather(totals, groups.number))
 
-        scores = log_total(weights, 0) + _BASKETS * log_total(4 * shared, tf.shape(around)[1])
+        scores = log_total(weights, 0) + _BASKETS * log_total(8 * shared, tf.shape(around)[1])
         scores += tf.linalg.matvec(directions(items), own)
         scores += _DEMAND * tf.gather(demand, items)
         is_eligible = (groups.first_place() == tf.range(tf.shape(items)[1])) & ~is_among(

@@ -133,7 +133,8 @@ def test_basket_mates_match_a_naive_count(tmp_path):
     catalog = prepare(log, tmp_path).catalog("at_end")
     expected = Counter()
     for _, own in pd.Series(catalog.visit_item).groupby(catalog.visit_basket):
-        expected.update({pair: 1 / len(own) for pair in itertools.permutations(own, 2)})
+        weight = 0.5 ** (4 - catalog.visit_tick[own.index[0]] / 512) / len(own)
+        expected.update(dict.fromkeys(itertools.permutations(own, 2), weight))
     items, counts = basket_mates(catalog)
     found = {(item, items[item, n]): counts[item, n] for item, n in np.argwhere(counts)}
     assert found == pytest.approx(dict(expected), rel=1e-4) and len(found) > 500
