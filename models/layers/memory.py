@@ -22,6 +22,8 @@ from intentrec.schemas.config import ModelConfig
 class Attention(NamedTuple):
     entries: Entries
     weight: tf.Tensor  # [E]: α, each entry's weight within its slot.
+    # For each hop, [E]: β times γ, each entry's share of what the hop read. Max pooling has none.
+    shares: tuple[tf.Tensor, ...] = ()
 
 
 class Reading(NamedTuple):
@@ -67,11 +69,12 @@ class Memory(keras.layers.Layer):
         attention = self.ann(entries, user, items)
         long, short = entries.at(banks.in_long), entries.at(banks.in_short)
         contents = {"l": [long], "s": [short], "ls": [long | short]}.get(self._ablation)
-        hops = []
+        hops, shares = [], []
         for time_unit, is_in in zip(self.time_units, contents or [long, short], strict=True):
-            user = self.hwu(time_unit(user), entries, is_in, attention, items)
+            user, share = self.hwu(time_unit(user), entries, is_in, attention, items)
             hops.append(user)
-        return Reading(hops, attention)
+            shares += [] if share is None else [share]
+        return Reading(hops, attention and attention._replace(shares=tuple(shares)))
 
     def ann(self, entries: Entries, user: tf.Tensor, items: tf.Tensor) -> Attention | None:
         """Equation 5: weights each item among the user's items of the same category.
@@ -96,7 +99,7 @@ class Memory(keras.layers.Layer):
         is_in: tf.Tensor,
         attention: Attention | None,
         items: tf.Tensor,
-    ) -> tf.Tensor:
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
         """Equations 9 and 14: reads one bank.
 
         Args:
@@ -107,19 +110,21 @@ class Memory(keras.layers.Layer):
           items: float [B, T, D], the vectors of the history's items.
 
         Returns:
-          float [N, D]. A request whose bank is empty gets its `query` back.
+          float [N, D], which is `query` where the bank is empty, and float [E], each entry's share
+          of it, or None under max pooling.
         """
         slot, affinity = tf.where(is_in, entries.slot, -1), entries.dot(query, items)
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(slot), slot, entries.slots)
         is_filled = tf.reshape(sizes > 0, [-1, entries.width])
         beta = key_addressing(self._key_logits(query, entries, affinity, attention), is_filled)
         if self._pooling == "max":
-            hybrid = _max_pooling(beta, is_filled, slot, entries, items)
+            hybrid, share = _max_pooling(beta, is_filled, slot, entries, items), None
         else:  # Equation 11. Average pooling, equation 10, is the case of equal affinities.
             logits = affinity if self._pooling == "weighted" else tf.zeros_like(affinity)
             gamma = segment_softmax(logits, slot, entries.slots)
-            hybrid = entries.mix(tf.gather(tf.reshape(beta, [-1]), entries.slot) * gamma, items)
-        return tf.where(tf.reduce_any(is_filled, 1, keepdims=True), hybrid, query)
+            share = tf.gather(tf.reshape(beta, [-1]), entries.slot) * gamma
+            hybrid = entries.mix(share, items)
+        return tf.where(tf.reduce_any(is_filled, 1, keepdims=True), hybrid, query), share
 
     def _key_logits(
         self, query: tf.Tensor, entries: Entries, affinity: tf.Tensor, attention: Attention | None
