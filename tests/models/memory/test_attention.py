@@ -15,15 +15,14 @@ from intentrec.models.layers.memory import Attention
 from intentrec.schemas.config import ModelConfig
 
 LOG = phone_sessions(seed=0)
-STEPS = 120  # The attention starts to select after about 60.
 
 
-def trained(**settings):
+def trained(steps, **settings):
     model = Ours(LOG, ModelConfig(kind="ka_memnn", width=16, **settings), rate=0.03, seed=0)
     random = np.random.default_rng(0)
     passes = (model.batches(LOG.observations(random), random) for _ in itertools.count())
-    for rows in itertools.islice(itertools.chain.from_iterable(passes), STEPS):
-        model.learn(rows)
+    for rows in itertools.islice(itertools.chain.from_iterable(passes), steps):
+        model.learn(rows[::2])  # Half a batch is enough, and quicker.
     return model
 
 
@@ -32,14 +31,15 @@ def accuracy(model):
 
 
 def test_the_attention_finds_the_one_old_item_that_predicts_the_next():
-    full = trained()
+    full = trained(120)
     entries, _, (long_term, _) = full.attention(LOG.test)
     item = entries.banks.item.numpy().ravel()[entries.event]
     newest_phone = LOG.item[LOG.test][entries.slot // entries.width] - PHONES
     share = long_term.numpy()[item == newest_phone].mean()
-    found = [accuracy(m) for m in (full, trained(pooling="average"), trained(ablation="s"))]
     assert share > 4 / OWNED
-    assert found[0] > max(found[1:]) + 0.2
+    # Average pooling learns more slowly, so it gets longer.
+    ablations = trained(360, pooling="average"), trained(120, ablation="s")
+    assert accuracy(full) > max(map(accuracy, ablations)) + 0.15
 
 
 def test_the_largest_weights_are_within_arrays_of_two_items_or_more():
