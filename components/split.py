@@ -38,7 +38,7 @@ def Split(
       Unchanged: if a warm round has no new events and the items table has not changed.
     """
     settings, start = Config.model_validate_json(config), files.read_record(incumbent.uri, Start)
-    chosen = split(events.uri, settings, start.warm, start.is_unjudged)
+    chosen = split(events.uri, settings, start.warm, start.is_unjudged, start.is_trial)
     files.write_record(plan.uri, chosen)
     data = describe_data(events.uri, chosen)
     if start.warm and start.incumbent and not chosen.new_events:

@@ -133,7 +133,7 @@ class LogSummary(LogNotes, Record):
     context: list[str]
     rewards: dict[str, float]  # For every event type, for rows with no reward of their own.
     has_logging_policy: bool  # As in `FolderRecord`.
-    drawn: int = 0  # How many events have a propensity, if the log records what was shown.
+    shown: int = 0  # Impressions and events with a propensity, if the log records what was shown.
     contents: str  # A digest of the files' contents, and of the settings that read them.
     items: str  # A digest of the items table, ignoring availability. Empty if there is no table.
     files: int

@@ -95,7 +95,7 @@ class ModelRecord(Record):
     # If its Gate had too few users to judge it: the latest of its ancestors that was judged.
     last_judged: str | None = None
     is_turned: bool = False  # Whether it is corrected, in a folder that began with no impressions.
-    drawn: int = 0  # As in `LogSummary`.
+    shown: int = 0  # As in `LogSummary`.
     features: list[str] = _FORMAT_1_FEATURES  # The numeric features that it reads, in order.
 
 
@@ -109,10 +109,10 @@ class Hold(Record):
 
 
 class Trial(Record):
-    """A corrected policy was last tried when the log had this many `drawn` events."""
+    """A corrected policy was last tried when the log had this many `shown` events."""
 
     FILE = "trial.json"
-    drawn: int
+    shown: int
 
 
 class Start(Record):

@@ -83,7 +83,7 @@ def prepare(log, folder, **settings):
 def run_data_steps(config, folder, out, start, log=None):
     events, beam = str(folder / "events"), workers(folder)
     ingest(config, out, start, beam, events)
-    plan = split(events, config, start.warm, start.is_unjudged)
+    plan = split(events, config, start.warm, start.is_unjudged, start.is_trial)
     catalogs = (str(folder / "at_cutoff"), str(folder / "at_end"))
     build_catalogs(events, plan, config, beam, *catalogs)
     topics = find_topics(read_catalog(catalogs[0]), config.topics)

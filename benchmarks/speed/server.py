@@ -130,7 +130,7 @@ def run_server(work: Path) -> Iterator[tuple[str, dict[str, float]]]:
 
 def run_load(folder: Path, log: pd.DataFrame) -> dict[str, float]:
     """Requests a second with and without HTTP. A rollback falls in the middle of a second run."""
-    users = [f"user-{number % USERS}" for number in range(4 * USERS)]
+    users = [f"user-{number}" for number in range(USERS)]
     served = pd.read_parquet(folder / "logs/intentrec-served", columns=list(log))
     served["timestamp"] = (
         served.timestamp.dt.tz_localize(None).to_numpy("datetime64[ms]").astype(np.int64)
@@ -139,6 +139,7 @@ def run_load(folder: Path, log: pd.DataFrame) -> dict[str, float]:
     requests: pa.Table = Controls(explore=1).added_to(
         with_histories(asked, pd.concat([log, served]))
     )
+    users, requests = 4 * users, pa.concat_tables([requests] * 4)
     export = Export(str(max((folder / "out/serving").iterdir(), key=lambda path: int(path.name))))
     export.call("slate", requests[:256])
     started = time.perf_counter()

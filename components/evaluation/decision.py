@@ -85,16 +85,17 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
         # If this model ships despite a collapse, its score is the one to expect from now on.
         if is_judged:
             recent = [*([] if has_collapsed else recent), fair.ndcg][-RECENT_ROUNDS:]
-    by_reward, collapse = _reward_differences(evidence.findings), ""
-    if evidence.by_return:
-        # A corrected policy's NDCG moves with the logging policy, so a fall may be harmless. It is
-        # excused if the model beats the log's own actions, or orders them better than chance. A
-        # model of noise could do neither.
-        is_explained = LOGGED in by_reward and by_reward[LOGGED].low > 0
+    by_reward, collapse = _reward_differences(evidence.findings, evidence.is_trial), ""
+    # Where users can only choose from what the serving model shows them, NDCG always favours it.
+    is_served = fair.users >= MIN_USERS and (fair.chosen.propensity > 0).mean() > 0.5
+    is_explained = not evidence.by_return and _has_new_level(against, evidence.refusals)
+    if evidence.by_return or is_served:
+        # NDCG then moves with the logging policy, so a fall may be harmless. It is excused if the
+        # model beats the log's own actions, or orders them better than chance. A model of noise
+        # could do neither.
+        is_explained |= LOGGED in by_reward and by_reward[LOGGED].low > 0
         auc = evidence.findings.ordered and evidence.findings.ordered.auc(MODEL)
         is_explained |= bool(auc and auc.interval().low > 0.5 + _CLEAR_AUC)
-    else:
-        is_explained = _has_new_level(against, evidence.refusals)
     if has_collapsed and not is_explained:
         collapse = (
             f"The score has collapsed: NDCG@{AT} {fair.ndcg:.4f} on {fair.users:,} held-out users, "
@@ -103,10 +104,16 @@ def decide(evidence: Evidence, settings: GateConfig) -> GateResult:
     compared: Mapping[str, Difference | RewardDifference] = against
     if evidence.by_return:
         compared, best = by_reward, CLICK_RATE if CLICK_RATE in by_reward else None
+    elif is_served:
+        by_name = {
+            name: (by_reward if name == INCUMBENT else against).get(name) for name in against
+        }
+        compared = {name: found for name, found in by_name.items() if found}
     leads, slide = evidence.recent_leads, ""
     if best:
         lead = Lead.model_validate({"measure": "ndcg"} | compared[best].model_dump())
-        slide = _describe_slide(lead, best, compared.get(INCUMBENT), evidence.recent_leads)
+        if evidence.by_return or not is_served:
+            slide = _describe_slide(lead, best, compared.get(INCUMBENT), evidence.recent_leads)
         if is_judged:
             leads = [*([] if has_collapsed or slide else leads), lead][-RECENT_LEADS:]
     passed, reason = _judge(evidence, settings, compared, best, collapse or slide)
@@ -152,7 +159,7 @@ def _describe_slide(lead: Lead, best: str, incumbent: Interval | None, recent: l
     return ""
 
 
-def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
+def _reward_differences(findings: Findings, is_trial: bool) -> dict[str, RewardDifference]:
     """The model's lead over each baseline, in estimated return or else in per-user AUC."""
     estimated, ordered = findings.estimated, findings.ordered
     if estimated is None:
@@ -166,7 +173,8 @@ def _reward_differences(findings: Findings) -> dict[str, RewardDifference]:
         if ordered and name in ordered.scores:
             by_order = ordered.where(ordered.actions.is_fair | is_all).against(name)
             # An estimate can be so noisy that any model ties. The order then has the last word.
-            if lead is None or (by_order and _loses(by_order) and lead.low <= 0 <= lead.high):
+            is_clear = by_order and (_loses(by_order) or (is_trial and by_order.low > 0))
+            if lead is None or (is_clear and lead.low <= 0 <= lead.high):
                 lead = by_order
         found[name] = lead
     return {baseline: difference for baseline, difference in found.items() if difference}

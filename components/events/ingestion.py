@@ -102,13 +102,14 @@ def ingest(
         changed.update(found)
     files.remove_tree(scratch)
     record = out.read_record()
-    is_shown = sum(n["shown"] for n in counts) > _LEAST_SHOWN * sum(n["with_item"] for n in counts)
+    shown = sum(n["shown"] for n in counts)
+    is_shown = shown > _LEAST_SHOWN * sum(n["with_item"] for n in counts)
     summary = LogSummary(
         shards=len(shards),
         context=context,
         rewards=dict(sorted(rewards.items())),
         has_logging_policy=start.is_turned or (record.has_logging_policy if record else is_shown),
-        drawn=sum(n["drawn"] for n in counts) * is_shown,
+        shown=shown * is_shown,
         contents=contents,
         items=items.digest,
         files=len(paths),

@@ -36,7 +36,6 @@ class ShardCounts(TypedDict):
     new: int
     with_item: int
     shown: int  # Impressions, and other events with a propensity.
-    drawn: int  # Events with a propensity.
     refused: list[int]  # How many events of each refused round were found.
     sizes: Sizes  # Empty if the shard's rewards are not to be bounded.
 
@@ -108,7 +107,6 @@ class ShardWriter:
             repeated=repeated,
             sizes=reward_sizes(Shard(table), self.bounded_rows) if self.bounded_rows else {},
             kept=len(table),
-            drawn=int((shard.propensity > 0).sum()),
             excluded=excluded,
             new=int((status == EventStatus.NEW).sum()),
             with_item=int((shard.item >= 0).sum()),

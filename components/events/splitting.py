@@ -27,6 +27,9 @@ _VALIDATION_USERS = 60_000  # The validation slice holds at most this many users
 # of them, to reach WARM_TAIL_EVENTS, and withholds up to half of the tail's users, to reach
 # WARM_GATE_USERS.
 WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
+# A trial needs far more evidence than a tie does. Its tail is a larger share, up to so many events,
+# and half of the tail's users are withheld.
+_TRIAL_SHARE, _TRIAL_EVENTS = 0.4, 50_000
 _LEAST_TIMELY = 100
 _SAMPLED_TIMES = 2_000_000
 
@@ -45,7 +48,13 @@ class _Table:
         return np.sort(np.concatenate(list(kept)))
 
 
-def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = False) -> SplitPlan:
+def split(
+    events: str,
+    config: Config,
+    warm: bool = False,
+    is_unjudged: bool = False,
+    is_trial: bool = False,
+) -> SplitPlan:
     """Plans a round's split in time and among users, as docs/pipeline.md describes.
 
     Args:
@@ -53,6 +62,7 @@ def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = F
       config: the settings.
       warm: whether the round continues from the incumbent, and so splits only its new events.
       is_unjudged: whether the incumbent's Gate had too few users to judge it.
+      is_trial: whether the round tries a corrected policy, which must win outright.
 
     Raises:
       InputError: if the log is too small, `split.cutoff` lies outside it, or no event before the
@@ -75,7 +85,9 @@ def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = F
         cutoff, tested = _warm_tail(table, end, settings.test_share)
     else:
         newest = times[times >= find_start(times)][-learned:]
-        cutoff = _share_start(newest if newest[0] < newest[-1] else times, settings.test_share)
+        share = is_trial * min(_TRIAL_SHARE, _TRIAL_EVENTS / stride / len(newest))
+        share = max(share, settings.test_share)
+        cutoff = _share_start(newest if newest[0] < newest[-1] else times, share)
 
     def is_tail(shard: Shard) -> np.ndarray:
         return in_tail(shard.time, shard.status, cutoff, end + 1, tested)
@@ -102,7 +114,9 @@ def split(events: str, config: Config, warm: bool = False, is_unjudged: bool = F
 
     bounds = objective_of(config.model, table.summary.has_logging_policy).validation_events
     withheld = max(tail.count // 5, min(tail.count // 2, WARM_GATE_USERS) if warm else 0)
-    if tested == EventStatus.WITHHELD:
+    if is_trial:
+        withheld = tail.count // 2
+    elif tested == EventStatus.WITHHELD:
         withheld = tail.count
     return SplitPlan(
         cutoff=cutoff,

@@ -9,7 +9,7 @@ from intentrec.components.runtime import files
 from intentrec.schemas.config import READING, Config
 from intentrec.schemas.folder import ModelRecord, Start, Trial
 
-# With this many propensities, a folder that began with no impressions tries a corrected policy. If
+# With this many impressions, a folder that began with none tries a corrected policy. If
 # that does not win, it tries again each time that they have doubled.
 TRIAL_EVENTS = 10_000
 # These change the model's shape, the meaning of its inputs, or what it has learned to want.
@@ -58,10 +58,10 @@ def choose_start(folder: OutputFolder, config: Config, cold: bool) -> Start:
     tried = files.find_record(folder.private(), Trial)
     is_trial = not (reason or has_policy) and config.model.correction == "auto"
     is_trial &= config.model.traits.is_policy and config.gate.enabled
-    is_trial &= model.drawn >= max(TRIAL_EVENTS, 2 * tried.drawn if tried else 0)
+    is_trial &= model.shown >= max(TRIAL_EVENTS, 2 * tried.shown if tried else 0)
     if is_trial:
         # It is noted now, so that a trial which fails in any way does not block later rounds.
-        files.write_record(folder.private(), Trial(drawn=model.drawn))
+        files.write_record(folder.private(), Trial(shown=model.shown))
         new = config.settled(True)
         reason = "the log now records enough of what was shown to try a corrected policy"
     # Earlier scores are not comparable once the rewards or the correction have changed.

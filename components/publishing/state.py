@@ -73,7 +73,7 @@ class RoundState:
             if incumbent and not gate.is_judged
             else None,
             is_turned=start.is_turned,
-            drawn=self.summary.drawn,
+            shown=self.summary.shown,
             features=list(self.config.numeric_features),
         )
         files.write_record(state, record)

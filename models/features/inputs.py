@@ -83,6 +83,7 @@ class Reader:
         rewards = np.array([0, *catalog.type_rewards], np.float32)
         self._type_reward = tf.constant(rewards / rewards.max(initial=1e-30))
         self._serving, self._numeric = serving, config.numeric_features
+        self._knows_impressions = catalog.has_logging_policy or settings.corrects
         self._disliked = catalog.disliked_types
         self.ticks = tf.constant(catalog.ticks, tf.int64)
         self.covisitation = Covisitation(catalog, "categories" not in settings.without, serving)
@@ -119,6 +120,11 @@ class Reader:
 
     def history(self, events: Events, asked_at: tf.Tensor) -> History:
         """Returns the `History` of `events` for requests at `asked_at`, int64 [B, Q] in ms."""
+        if not self._knows_impressions:
+            # A model that has never learned from them would take an impression for a choice, and
+            # show the same items ever after.
+            item = tf.where(events.sign == 0, UNKNOWN, events.item)
+            events = events._replace(item=item, key=tf.where(events.sign == 0, NO_ITEM, events.key))
         return History(events, asked_at, scores_repeats="repeats" not in self._without)
 
     def inputs(

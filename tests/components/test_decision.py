@@ -25,7 +25,13 @@ def scored(model, popular=0.05, users=400, is_finite=True, fair_users=400, **riv
     )
     user = np.arange(users)
     chosen = pd.DataFrame(
-        {"user": user, "request": user, "reward": 1.0, "is_fair": user < fair_users}
+        {
+            "user": user,
+            "request": user,
+            "reward": 1.0,
+            "propensity": 0.0,
+            "is_fair": user < fair_users,
+        }
     )
     evaluation = Evaluation(users=users, requests=users, is_finite=is_finite, accuracy={})
     return Findings(evaluation, Scored(chosen, 1 / gains.astype(float)), None)
@@ -175,3 +181,12 @@ def test_a_warm_round_with_little_to_test_on_is_not_judged_and_sets_no_standard(
     )
     assert (small.passed, small.is_judged, small.recent_ndcg) == (True, False, USUAL)
     assert (large.is_judged, large.recent_ndcg) == (True, [*USUAL, 0.4])
+
+
+@pytest.mark.parametrize(("model", "passed"), [(2, True), (0, False)])
+def test_clicks_on_what_the_serving_model_showed_compare_by_reward(model, passed):
+    found = scored(0.3, incumbent=0.6)
+    found.scored.chosen["propensity"] = 0.2
+    estimated = corrected(model, incumbent=1).findings.estimated
+    result = decide(Evidence(dataclasses.replace(found, estimated=estimated)), GateConfig())
+    assert result.passed == passed and "the serving model: an estimated return" in result.reason

@@ -140,3 +140,12 @@ def test_a_tiny_log_of_three_columns(tmp_path):
     assert (one["item_ids"][0, 3:] == b"").all()
     assert np.isfinite(one["scores"]).all()
     assert (np.diff(one["scores"]) < 0).all()
+
+
+def test_a_model_that_knows_no_impressions_does_not_cling_to_what_it_showed(serve):
+    clicks = [("toys-1", "click", NOW - 9000), ("toys-2", "click", NOW - 8000)]
+    last = serve(request([clicks], NOW))["item_ids"][0, 60:65].astype(str)
+    shown = [(item, "impression", NOW - 5000) for item in last]
+    assert not set(last) & set(
+        serve(request([clicks + shown], NOW))["item_ids"][0, :20].astype(str)
+    )
