@@ -13,6 +13,7 @@ from intentrec.models.losses.objectives import objective_of
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import (
+    MINUTE_MS,
     EventStatus,
     LogSummary,
     to_millis,
@@ -102,9 +103,9 @@ def split(
         reward += shard.reward[is_due & ~is_tail(shard)].sum()
         waiting += int((~is_due).sum())
         new += int(is_new.sum())
-        rewardable += int(
-            (is_new & (~shard.is_impression | table.summary.has_logging_policy)).sum()
-        )
+        # The clicks on the very newest impressions may be yet to come.
+        is_answered = table.summary.has_logging_policy & (shard.time < end - MINUTE_MS)
+        rewardable += int((is_new & (~shard.is_impression | is_answered)).sum())
         new_rewarded += int((is_new & is_rewarded).sum())
         is_old = is_due & ~is_new
         old += int(is_old.sum())

@@ -119,10 +119,9 @@ class ItemVectors(keras.layers.Layer):
                 catalog.category_matrix(),
             )
             sizes = np.bincount(matrix.indices)[matrix.indices]
-            weights = np.ones(matrix.nnz), np.log(matrix.shape[0] / sizes)
-            self._of_categories = _Bags(
-                *(_with_unit_rows(matrix, w) for w in weights), self.sketch_width
-            )
+            weights = _with_unit_rows(matrix, np.ones(matrix.nnz))
+            rarities = _with_unit_rows(matrix, np.log(matrix.shape[0] / sizes))
+            self._of_categories = _Bags(weights, rarities, self.sketch_width)
 
     def call(self, items: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Returns the vectors, float [U, D], of the item indices `items`, int32 [U]."""

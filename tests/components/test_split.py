@@ -8,7 +8,7 @@ from intentrec.components.events.splitting import split
 from intentrec.schemas.config import Config
 from intentrec.schemas.errors import InputError
 from intentrec.schemas.events import DAY_MS, HOUR_MS
-from tests.support import START, ingested
+from tests.support import APP, START, ingested, prepare
 
 WEEK = np.sort(np.random.default_rng(0).integers(START, START + 7 * DAY_MS, 20_000))
 
@@ -84,3 +84,9 @@ def test_sessions_that_fade_or_lie_far_ahead_still_wait(tmp_path, kind):
     assert (
         plan_after_a_busy_week(tmp_path, WEEK[-1] + (days * DAY_MS).astype(int)).rows_waiting > 300
     )
+
+
+def test_the_newest_impressions_are_not_yet_missing_their_clicks(tmp_path):
+    slate = APP.shown[:500].assign(timestamp=APP.shown.timestamp.max() + 120_000, reward=0)
+    plan = prepare(pd.concat([APP.shown, slate]), tmp_path).plan
+    assert plan.new_events - plan.new_rewardable == len(slate)
