@@ -102,10 +102,8 @@ class ItemVectors(keras.layers.Layer):
         sketch = _ATTRIBUTE_SKETCH if catalog.attributes else _CATEGORY_SKETCH * use_categories
         self.sketch_width = sketch * is_sketched
         if catalog.attributes:
-            self.attributes, matrix = (
-                embedding(catalog.attributes, "attributes"),
-                catalog.attribute_matrix(),
-            )
+            self.attributes = embedding(catalog.attributes, "attributes")
+            matrix = catalog.attribute_matrix()
             self._of_attributes = _Bags(matrix, matrix, self.sketch_width)
         if catalog.vectors.size:
             columns = catalog.vectors.shape[1]
@@ -114,10 +112,8 @@ class ItemVectors(keras.layers.Layer):
                 [f"{n} of {columns}" for n in range(columns)], width, 0.03, name="map"
             )
         if use_categories:
-            self.categories, matrix = (
-                embedding(catalog.categories, "categories"),
-                catalog.category_matrix(),
-            )
+            self.categories = embedding(catalog.categories, "categories")
+            matrix = catalog.category_matrix()
             sizes = np.bincount(matrix.indices)[matrix.indices]
             weights = _with_unit_rows(matrix, np.ones(matrix.nnz))
             rarities = _with_unit_rows(matrix, np.log(matrix.shape[0] / sizes))

@@ -64,9 +64,8 @@ class Policy(Ranker):
             )
             self.trends = TrendVectors(events=0, rewards=0.75, name="trends")
             self._shrinkage = _HIDDEN_SHRINKAGE if self.items.hides_ids else _SHRINKAGE
-            self.pace += (
-                self.items.hides_ids
-            )  # An id that is often hidden has fewer steps to learn.
+            # An id that is often hidden has fewer steps in which to learn.
+            self.pace = 2 if self.items.hides_ids else 1
         self.intent = (
             LatentIntent(catalog, settings, name="intent") if intent_outputs(settings) else None
         )

@@ -76,7 +76,7 @@ def test_x_from_beam_is_x_in_the_serving_graph(shop, trained):
     from_beam = np.concatenate([example["x"] for example in shop.examples()]).reshape(
         len(asked), -1
     )
-    assert (from_beam[:, 1:].std(0) > 0).all()
+    assert (from_beam.std(0) == 0).sum() == 2  # Those two count the events of unknown types.
     np.testing.assert_allclose(recommender.behaviour(events, now), from_beam, rtol=1e-6)
 
 

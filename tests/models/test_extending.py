@@ -18,7 +18,7 @@ from intentrec.schemas.split import TICKS
 from tests.support import prepare, recommender_of, request
 
 ROOT = Path(__file__).parents[2]
-NEWER = r"\.(aversion|companions)\."
+NEWER = r"\.(aversion|companions|likeness|steer|match)\."
 FORMAT_1 = json.loads((ROOT / "tests/fixtures/format-1-weights.json").read_text())
 
 
@@ -75,4 +75,9 @@ def test_every_weight_of_format_1_finds_its_place(shop, stored):
     values = new_training(shop, ModelConfig(**stored["model"]), catalog).checkpoint.values()
     shapes = {name: list(value.shape) for name, value in values.items() if "/" not in name}
     shapes = {name: shape for name, shape in shapes.items() if not re.search(NEWER, name)}
-    assert shapes == {upgraded(name): shape for name, shape in stored["weights"].items()}
+    old = {upgraded(name): shape for name, shape in stored["weights"].items()}
+    # x and y have gained columns, and a table's rows are matched by name.
+    for name in filter(re.compile(r"\.(raw|columns|outputs|biases)\.rows").search, old):
+        assert shapes[name][0] > old[name][0]
+        shapes[name][0] = old[name][0]
+    assert shapes == old

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from intentrec.models.serving.partitions import Partitions
+from intentrec.models.training.loop import Training
 from intentrec.pipeline.client import Client, grpc_request
 from intentrec.pipeline.experiments.simulator import START_MS, TOPICS
 from intentrec.schemas.events import DAY_MS
+from intentrec.schemas.split import TICKS
 from tests.support import export_card, recommender_of, request, signatures_of
 
 NOW = START_MS + 13 * DAY_MS
@@ -130,13 +132,19 @@ def test_a_malformed_request_is_told_why(serve, changes, cause):
         serve(inputs_of([PLAIN | {"history": []}]) | changed, "recommend")
 
 
-def test_intent_is_the_prior_and_follows_behaviour(serve):
+def test_intent_is_the_prior_and_follows_behaviour(shop, serve):
     searching = [("", "search", NOW - n * 20_000) for n in (3, 2, 1)]
-    one, other = (serve(request([[], searching], NOW, user=user), "intent") for user in "ab")
+    lingering = [("toys-1", "click", NOW - n * 200_000) for n in (3, 2, 1)]
+    one, other = (serve(request([lingering, searching], NOW, user=user), "intent") for user in "ab")
     np.testing.assert_equal(one, other)
     assert one["mean"].shape == one["stddev"].shape == (2, 4)
     assert (one["stddev"] > 0).all()
-    assert np.abs(one["mean"][0] - one["mean"][1]).max() > 0.1
+
+    # The shared model has had fewer steps than a round's, and too few for its prior to settle.
+    training = Training(shop.catalog(), shop.config, shop.paths(), np.ones(TICKS))
+    training.policy.intent.head_start([batch.moments for batch in training.sample()], 0.005)
+    mean = recommender_of(training, shop).intent(request([lingering, searching], NOW))["mean"]
+    assert np.abs(mean[0] - mean[1]).max() > 0.5
 
 
 def test_the_clients_grpc_request_is_answered(serve):

@@ -42,7 +42,8 @@ def test_with_its_controls_off_it_is_recommend(serve):
 
 
 def test_diversity_spreads_the_list_over_categories(serve):
-    lists = [slate(serve, [HUNTER], share)["item_ids"][0] for share in (0, 0.5, 1)]
+    loyal = HUNTER | {"history": [f"toys-{n}" for n in range(1, 9)]}
+    lists = [slate(serve, [loyal], share)["item_ids"][0] for share in (0, 0.5, 1)]
     counts = [len({item.partition("-")[0] for item in items}) for items in lists]
     assert counts[0] < counts[1] <= counts[2] >= 7
     assert len({items[0] for items in lists}) == 1

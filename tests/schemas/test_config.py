@@ -41,7 +41,7 @@ def test_a_range_of_time_has_several_spellings(written):
         ("columns.item=sku", "Did you mean columns.item_id?"),
         (
             "model.intent=magic",
-            "model.intent: Input should be 'gaussian', 'discrete', 'raw' or 'none'",
+            "model.intent: Input should be 'gaussian', 'paper', 'discrete', 'raw' or 'none'",
         ),
         ("rewards.refund=-1.0e+13", "rewards.refund"),
         ("rewards.click=.nan", "rewards.click"),
