@@ -30,7 +30,7 @@ _VALIDATION_USERS = 60_000  # The validation slice holds at most this many users
 WARM_TAIL_EVENTS, WARM_GATE_USERS = 3_000, 200
 # A trial needs far more evidence than a tie does. Its tail is a larger share, up to so many events,
 # and half of the tail's users are withheld.
-_TRIAL_SHARE, _TRIAL_EVENTS = 0.4, 50_000
+_TRIAL_SHARE, _TRIAL_TAIL_EVENTS = 0.4, 50_000
 _LEAST_TIMELY = 100
 _SAMPLED_TIMES = 2_000_000
 
@@ -86,7 +86,7 @@ def split(
         cutoff, tested = _warm_tail(table, end, settings.test_share)
     else:
         newest = times[times >= find_start(times)][-learned:]
-        share = is_trial * min(_TRIAL_SHARE, _TRIAL_EVENTS / stride / len(newest))
+        share = is_trial * min(_TRIAL_SHARE, _TRIAL_TAIL_EVENTS / stride / len(newest))
         share = max(share, settings.test_share)
         cutoff = _share_start(newest if newest[0] < newest[-1] else times, share)
 

@@ -85,10 +85,6 @@ class Recommender:
 
         self.state_encoder = StateEncoder(policy, self.vectors, catalog, config)
         self._spec = spec = request_spec(list(catalog.contexts))
-        tables = self.vectors, self._names, self._is_live
-        self._similar = SimilarItems(
-            catalog, self.state_encoder.reader, *tables, self.index, self._categories
-        )
         # The signatures share this function, so that the policy is traced and saved only once.
         self._encode = tf.function(self.state_encoder, input_signature=[spec], autograph=False)
         self.signatures: dict[str, tuple[Callable[[Request], Request], Specs]] = {
@@ -104,6 +100,11 @@ class Recommender:
             self.signatures["intent"] = (self.intent, spec)
         if only:
             self.signatures = {name: self.signatures[name] for name in only}
+        if "similar" in self.signatures:
+            tables = self.vectors, self._names, self._is_live
+            self._similar = SimilarItems(
+                catalog, self.state_encoder.reader, *tables, self.index, self._categories
+            )
         if "slate" in self.signatures:
             tastes = self.vectors.numpy()[:, :-TREND_WIDTH]
             self._groups = stored(slates.diversity_groups(catalog, tastes))

@@ -81,10 +81,8 @@ def test_the_table_reaches_the_catalogue_the_cases_and_the_rules(tmp_path):
     vectors = ItemVectors(catalog, 8, use_categories=False)
     both = np.array([fresh, old])
     served = 1 - 0.3 / (1 + catalog.totals(catalog.count_events)[old] / 100)
-    added = vectors(both) - vectors.ids(both) * [
-        [0],
-        [served],
-    ]  # An id with no events adds nothing.
+    # An id with no events adds nothing.
+    added = vectors(both) - vectors.ids(both) * [[0], [served]]
     np.testing.assert_allclose(added, [[0.6, 0.8], [0, 0]] @ vectors._map.rows.numpy(), atol=1e-6)
 
     table.write_text("item_id\nSKU-1\n")
